@@ -1,0 +1,18 @@
+"""The shipped list of known causes and debug options."""
+
+import functools
+
+from kerndrift_analysis.causes import Cause, Known
+
+from . import tomlfile
+from .paths import data_dir
+
+
+@functools.cache
+def known() -> Known:
+    return tomlfile.read(data_dir("configs") / "causes" / "known.toml", Known, "list of causes")
+
+
+def load() -> tuple[Cause, ...]:
+    """Return the paper's causes in its order, then today's."""
+    return known().causes
