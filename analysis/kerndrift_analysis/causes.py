@@ -69,6 +69,8 @@ class System:
 
     options: Mapping[str, str] | None
     """By their current names. None if the Kconfig is unknown."""
+    spelled: Mapping[str, str] = field(default_factory=dict)
+    """This kernel's names for the options that have been renamed since."""
     partial: bool = False
     """The options are a fragment or a defconfig, so one that is left out may have any value."""
     cmdline: str = ""
@@ -138,12 +140,13 @@ def _built(rule: Rule, system: System) -> Iterator[tuple[bool | None, str]]:
     ):
         for name in names:
             value = system.option(name)
+            option = system.spelled.get(f"CONFIG_{name}", f"CONFIG_{name}")
             if value is None:
                 unread = system.options is None
-                yield None, "the Kconfig is unknown" if unread else f"CONFIG_{name} is left out"
+                yield None, "the Kconfig is unknown" if unread else f"{option} is left out"
             else:
-                words = {"": f"no CONFIG_{name}", "n": f"CONFIG_{name} is not set"}
-                yield (value in values) == wanted, words.get(value, f"CONFIG_{name}={value}")
+                words = {"": f"no {option}", "n": f"{option} is not set"}
+                yield (value in values) == wanted, words.get(value, f"{option}={value}")
 
 
 def _conditions(rule: Rule, system: System) -> Iterator[tuple[bool | None, str]]:

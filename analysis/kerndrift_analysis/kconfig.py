@@ -72,6 +72,11 @@ def by_current_name(text: str) -> dict[str, str]:
     return {_RENAMED.get(option, option): value for option, value in parse(text).items()}
 
 
+def former_names(text: str) -> dict[str, str]:
+    """Return the old names that this config uses, by today's."""
+    return {_RENAMED[option]: option for option in parse(text) if option in _RENAMED}
+
+
 def parse(text: str) -> dict[str, str]:
     """Return each option's value, which is `n` for one that is not set."""
     return {on or off: value if on else "n" for on, value, off in _LINE.findall(text)}
