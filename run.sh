@@ -29,6 +29,7 @@ test           gpg-agent                 gpg-agent               gnupg2         
 test           rpmbuild                  rpm                     rpm-build              rpm-tools              rpm-build
 test           unshare                   util-linux              util-linux             util-linux             util-linux
 test           git                       git                     git                    git                    git
+test           strace                    strace                  strace                 strace                 strace
 test           aarch64-linux-gnu-gcc     gcc-aarch64-linux-gnu   gcc-aarch64-linux-gnu  aarch64-linux-gnu-gcc  -
 test           /usr/aarch64-linux-gnu/lib/libc.a libc6-dev-arm64-cross -                aarch64-linux-gnu-glibc -
 test           qemu-aarch64-static       qemu-user-static        qemu-user-static       qemu-user-static       -
@@ -48,7 +49,8 @@ build-kernels  patch                     patch                   patch          
 '
 # The groups that are also extras in pyproject.toml.
 readonly EXTRAS='test lint dist'
-readonly BUILDS_A_KERNEL='[ =](git|debian-source):|[ =,]CONFIG_|--kconfig|--fragment|\.patch| bisect-step'
+BUILDS_A_KERNEL='[ =](git|debian-source):|[ =,]CONFIG_|--kconfig|--fragment|\.patch| bisect-step'
+BUILDS_A_KERNEL+='|no-slab-|no-userfaultfd|context-tracking|poll-(direct|usercopy)|causes\.toml'
 
 root=$(realpath -- "${BASH_SOURCE[0]}")
 readonly root=${root%/*}

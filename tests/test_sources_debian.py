@@ -282,5 +282,5 @@ def test_any_package_can_be_fetched(mirror, name):
 
 def test_versions_are_ordered_as_dpkg_does():
     versions = "1:0.1 6.1-1 6.1.9-1 6.1.10-1 6.1.10-1~bpo12+1 6.1.10-1+b1 6.1.10-10 6.1~rc1-1 6.1a"
-    for older, newer in pairwise(sorted(versions.split(), key=debian._version_key)):
+    for older, newer in pairwise(sorted(versions.split(), key=debian.version_key)):
         subprocess.run(["dpkg", "--compare-versions", older, "lt", newer], check=True)

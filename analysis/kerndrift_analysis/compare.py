@@ -7,7 +7,6 @@ from msgspec import Struct, structs
 from . import patches, sides
 from .decide import Rule, Verdict, decide
 from .model import Model, differing_events
-from .proof import Proof, prove
 from .records import FAILURES, FORMAT, Boot, Result
 from .runs import Run
 from .sides import Pair, Side
@@ -94,8 +93,10 @@ def compare(
                 status, reason = "not-applicable", obstacle
                 refusals.append(f"{title}: {obstacle}")
         if not reason:
-            notes += [f"{new.name}: {note}" for note in _proof(new).notes]
+            notes += [f"{new.name}: {note}" for note in new.proof().notes]
             notes += [f"{title}: {note}" for note in sides.caveats(base, new)]
+        unseen = "" if reason else sides.unseen(base, new)
+        notes += [f"{title}: {unseen}"] * bool(unseen)
         exercised = {} if reason else patches.exercised(base, new)
         notes += [] if reason else [f"{title}: {note}" for note in patches.notes(base, new)]
         for benchmark in benchmarks:
@@ -105,7 +106,8 @@ def compare(
                 continue
             cell = structs.replace(cell, exercised=exercised.get(benchmark))
             cell = _judged(cell, base, new, rule, force)
-            cells.append(_with_events(cell, base, new, rule, model) if model else cell)
+            cell = _with_events(cell, base, new, rule, model) if model else cell
+            cells.append(_unseen(cell, unseen) if unseen and cell.verdict == "unchanged" else cell)
             notes += _differing_code(benchmark, base.results(benchmark) + new.results(benchmark))
     return Comparison(
         comparisons=tuple(cells),
@@ -119,7 +121,7 @@ def failures(run: Run) -> Iterator[str]:
     """Yield a line for each piece of work that failed."""
     for variant in run.lock.variants:
         side = Side.of(run, variant)
-        if failure := _proof(side).failure or (variant.kernel and variant.kernel.failure):
+        if failure := side.proof().failure or (variant.kernel and variant.kernel.failure):
             yield f"{side.name}: {failure}"
         logged = set()
         for boot in side.boots:
@@ -132,32 +134,34 @@ def failures(run: Run) -> Iterator[str]:
                     yield f"{side.name}: {result.name} {result.status}: {result.reason}"
 
 
-def _proof(side: Side) -> Proof:
-    if not side.environments:
-        return Proof()
-    default = side.default()
-    baseline = default.environments[0] if default and default.environments else None
-    return prove(side.variant, side.environments[0], baseline)
-
-
 def _hindrance(base: Side, new: Side) -> tuple[str, str]:
     """Return the status and reason that every cell of this pair shares, if any."""
     for side in (base, new):
         if side.variant.unavailable:
             unbuilt = side.variant.kernel and side.variant.kernel.failure
             return "failed" if unbuilt else "not-applicable", side.variant.unavailable
-        if failure := _proof(side).failure:
+        if failure := side.proof().failure:
             return "failed", failure
+        if reason := side.proof().inapplicable:
+            return "not-applicable", reason
     default = new.default()
     is_own_kernel = default and base.run is new.run and default.name == base.name
     if not is_own_kernel:
         return "not-applicable", ""
     own, other = new.variant, base.variant
     same_image = own.kernel and other.kernel and own.kernel.sha256 == other.kernel.sha256
-    if same_image and all(config.needs_build() and not config.cmdline for config in own.configs):
+    only_builds = all(c.needs_build() and not (c.cmdline or c.knobs) for c in own.configs)
+    if same_image and only_builds:
         already = "; ".join(filter(None, (config.already for config in own.configs)))
         return "not-applicable", already or "it builds the very same image as the default"
-    return "not-applicable", _proof(new).no_effect
+    return "not-applicable", new.proof().no_effect
+
+
+def _unseen(cell: Cell, reason: str) -> Cell:
+    """Replace a verdict of `unchanged` where the change is of a kind that the target misses."""
+    reason = f"no change in {cell.unit}, but {reason}"
+    bare = Cell(benchmark=cell.benchmark, base=cell.base, new=cell.new, boots=cell.boots)
+    return structs.replace(bare, status="not-applicable", reason=reason)
 
 
 def _absence(side: Side, results: list[Result]) -> tuple[str, str] | None:
@@ -215,6 +219,11 @@ def _judged(cell: Cell, base: Side, new: Side, rule: Rule, force: bool) -> Cell:
         boots=(len(old), len(fresh)),
         more_boots=decision.more_boots,
     )
+
+
+def cost_metric(result: Result) -> str:
+    """Return the metric to search by. Larger must be slower, so an app's is its time."""
+    return result.primary if result.metrics[result.primary].better == "lower" else "time"
 
 
 def jump(boot: Boot, benchmark: str) -> float:

@@ -59,6 +59,8 @@ class Explanation(Struct, frozen=True, kw_only=True):
     base: str
     new: str
     comparison: Cell
+    operations: int = 1
+    """How many the figures below are for: the requests of an app's sample."""
     functions: tuple[FunctionChange, ...] = ()
     events: dict[str, EventChange] = {}
     totals: dict[str, Figures] = {}
@@ -76,6 +78,7 @@ class Breakdown(Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     benchmark: str
     variant: str
+    operations: int = 1
     functions: tuple[FunctionCount, ...]
     events: dict[str, int]
     totals: dict[str, int]
@@ -86,6 +89,7 @@ class Profiled(Struct, frozen=True):
 
     trees: list[Call]
     sample: profiles.Sample
+    operations: int = 1
 
 
 def profiled(side: Side, benchmark: str) -> Profiled | None:
@@ -99,7 +103,8 @@ def profiled(side: Side, benchmark: str) -> Profiled | None:
     ranked = [profile for _, _, profile in sorted(found, key=lambda one: one[:2])]
     middle = ranked.pop((len(ranked) - 1) // 2)
     trees = [calltree.build(profile) for profile in (middle, *ranked)]
-    return Profiled(trees, middle.samples[middle.typical])
+    operations = max(result.batch for result in side.results(benchmark))
+    return Profiled(trees, middle.samples[middle.typical], operations)
 
 
 def _functions(base: Profiled, new: Profiled, trees: calltree.Aligned) -> list[FunctionChange]:
@@ -161,7 +166,7 @@ def _totals(side: Profiled) -> dict[str, int]:
     kernel = sum(number for function, number in functions.items() if function.in_kernel)
     return {
         "kernel": kernel,
-        "user": side.sample.instructions - kernel,
+        "user": side.sample.instructions - kernel + side.sample.foreign,
         "interrupts": side.sample.interrupts,
         "repeats": side.sample.repeats,
     }
@@ -172,6 +177,7 @@ def breakdown(benchmark: str, side: Side, found: Profiled) -> Breakdown:
     return Breakdown(
         benchmark=benchmark,
         variant=side.name,
+        operations=found.operations,
         functions=tuple(
             FunctionCount(function.name, number, function.space)
             for function, number in tree.by_function().most_common()
@@ -222,6 +228,7 @@ def explain(
     sums = _totals(first), _totals(second)
     return structs.replace(
         explanation,
+        operations=first.operations,
         functions=tuple(_functions(first, second, trees)),
         events=_events(trees, model),
         totals={name: Figures(sums[0][name], sums[1][name]) for name in sums[0]},

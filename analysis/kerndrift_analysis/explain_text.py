@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from . import calltree
 from .calltree import Call
 from .explain import Breakdown, Explanation, FunctionChange, FunctionCount
+from .records import KERNEL_ONLY
 from .terminal import in_words
 from .text import figure, percent
 
@@ -22,6 +23,10 @@ def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     for *figures, text in rows:
         cells = (cell.rjust(width) for cell, width in zip(figures, widths, strict=True))
         yield "  " + "  ".join([*cells, text]).rstrip()
+
+
+def _per(operations: int) -> str:
+    return "per operation" if operations == 1 else f"for all {operations:,} requests"
 
 
 def _name(row: FunctionChange | FunctionCount) -> str:
@@ -78,8 +83,10 @@ def _setting_lines(found: Explanation) -> Iterator[str]:
 def lines(found: Explanation, top: int) -> Iterator[str]:
     yield in_words(found.comparison)
     if found.totals:
-        yield from ("", "Instructions per operation")
+        yield from ("", f"Instructions {_per(found.operations)}")
         names = {"interrupts": "interrupts, not counted", "repeats": "rounds of rep, not counted"}
+        if found.comparison.unit == KERNEL_ONLY:
+            names["user"] = "user, not counted"
         rows = [("change", "base", "new", "")]
         for name, sums in found.totals.items():
             if sums.base or sums.new:
@@ -106,7 +113,7 @@ def lines(found: Explanation, top: int) -> Iterator[str]:
 def single_lines(found: Breakdown, top: int) -> Iterator[str]:
     yield (
         f"{found.benchmark} on {found.variant}: {found.totals['kernel']:,} instructions in the "
-        f"kernel and {found.totals['user']:,} in user code"
+        f"kernel and {found.totals['user']:,} in user code {_per(found.operations)}"
     )
     yield from ("", "By function, leaving out callees")
     yield from table([(figure(row.instructions), _name(row)) for row in found.functions[:top]])

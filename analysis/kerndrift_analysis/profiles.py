@@ -27,13 +27,15 @@ class Node(Struct, frozen=True, array_like=True):
 
 
 class Sample(Struct, frozen=True, array_like=True):
-    """Its three parts add up to the sample's `icount`, unless the guest idled in it."""
+    """Its parts add up to the sample's `icount`, unless the guest idled in it."""
 
     instructions: int
     interrupts: int
     """The instructions of interrupts, and of kernel threads that took the CPU away."""
     repeats: int
     """The executions of `rep` instructions beyond each one's first."""
+    foreign: int = 0
+    """What an app or a command ran in userspace."""
 
 
 class Profile(Struct, frozen=True):

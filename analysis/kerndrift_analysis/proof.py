@@ -1,48 +1,108 @@
 """Whether a config did what it says, judged from what the boots recorded."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from .records import Config, Environment, Variant
+from .records import Check, Config, Environment, Knob, Variant
+
+_FORBIDDEN = ("EACCES", "EPERM", "EROFS")
 
 
 @dataclass(frozen=True)
 class Proof:
     failure: str = ""
     """A config that should have applied did not."""
+    inapplicable: str = ""
+    """The booted kernel turned out not to offer what a config asks for."""
     no_effect: str = ""
     """The baseline is in the wanted state already, so there is nothing to compare."""
     notes: tuple[str, ...] = ()
 
 
-def _unmet(config: Config, environment: Environment) -> str | None:
+def _unmet(check: Check, environment: Environment) -> str:
+    fact = environment.fact(check.fact)
+    if check.matches and not re.search(check.matches, fact):
+        return f"{check.fact} does not match '{check.matches}'"
+    if check.lacks and (found := re.search(check.lacks, fact)):
+        return f"{check.fact} still has '{found[0].strip()}'"
+    return ""
+
+
+def _knobs(config: Config, state: Environment) -> list[Knob]:
+    return [knob for knob in state.knobs if knob.pattern in config.knobs]
+
+
+def _is_forbidden(knob: Knob) -> bool:
+    return knob.error in _FORBIDDEN and knob.name.startswith("/")
+
+
+def _obstacles(config: Config, state: Environment) -> Iterator[str]:
     for check in config.checks:
-        fact = environment.fact(check.fact)
-        if check.matches and not re.search(check.matches, fact):
-            return f"{check.fact} does not match '{check.matches}'"
-        if check.lacks and (found := re.search(check.lacks, fact)):
-            return f"{check.fact} still has '{found[0].strip()}'"
-    return None
+        if check.cannot and _unmet(check, state):
+            yield check.cannot
+    for knob in _knobs(config, state):
+        if knob.error == "ENOENT":
+            yield f"this kernel or machine has no {knob.name}"
+        elif knob.error and not _is_forbidden(knob):
+            yield f"this kernel or CPU refuses '{knob.wanted}' for {knob.name} ({knob.error})"
+
+
+def _faults(config: Config, state: Environment) -> Iterator[str]:
+    overridden = ". Look for a parameter or Kconfig option that overrides it."
+    for word in config.cmdline.split():
+        if word not in state.cmdline.split():
+            yield f"the kernel was not given '{word}'{overridden}"
+    for check in config.checks:
+        if not check.cannot and (unmet := _unmet(check, state)):
+            yield unmet + overridden
+    for pattern in config.knobs.keys() - {knob.pattern for knob in state.knobs}:
+        yield f"{pattern} was not set. Measure again."
+    for knob in _knobs(config, state):
+        wanted = config.knobs[knob.pattern]
+        if _is_forbidden(knob):
+            yield f"writing {knob.name} is not allowed ({knob.error}). Run as root."
+        elif not knob.error and knob.after != wanted:
+            yield f"{knob.name} reads '{knob.after}', not '{wanted}'. Give a value that it keeps."
+
+
+def _is_idle(config: Config, state: Environment, default: Environment) -> bool:
+    """Return whether the kernel is as the config wants it even without the config."""
+    checks, knobs = [c for c in config.checks if not c.cannot], _knobs(config, state)
+    phrases = (check.fact[4:] for check in checks if check.fact.startswith("log."))
+    # A parameter or a build that no check follows may have done anything.
+    unwatched = config.needs_build() or (config.cmdline and not checks)
+    return (
+        bool(checks or knobs)
+        and not unwatched
+        and all(phrase in default.log for phrase in phrases)
+        and not any(_unmet(check, default) for check in checks)
+        and all(knob.before == knob.after for knob in knobs)
+    )
 
 
 def prove(variant: Variant, state: Environment, default: Environment | None) -> Proof:
     """Judge a variant's `state`, and set it against its kernel's `default` if that was booted."""
-    booted = state.cmdline.split()
+    notes = [
+        f"is not complete: {reason}" for config in variant.configs for reason in config.left_out
+    ]
     for config in variant.configs:
-        lost = [word for word in config.cmdline.split() if word not in booted]
-        unmet = f"the kernel was not given '{lost[0]}'" if lost else _unmet(config, state)
-        if unmet:
-            return Proof(
-                failure=f"{config.name} did not take effect: {unmet}. Look for a parameter or "
-                "Kconfig option that overrides it."
-            )
+        obstacles = list(dict.fromkeys(_obstacles(config, state)))
+        if obstacles and not config.lenient:
+            return Proof(inapplicable=f"{config.name} cannot apply: {obstacles[0]}")
+        notes += [f"applies only in part: {obstacle}" for obstacle in obstacles]
+        if fault := next(_faults(config, state), ""):
+            return Proof(failure=f"{config.name} did not take effect: {fault}")
     if default is None:
-        return Proof()
+        return Proof(notes=tuple(notes))
 
-    idle = [c for c in variant.configs if c.checks and _unmet(c, default) is None]
-    notes = [c.already or f"this kernel is in the state of {c.name} already" for c in idle]
+    idle = [config for config in variant.configs if _is_idle(config, state, default)]
+    already = [c.already or f"this kernel is in the state of {c.name} already" for c in idle]
     if idle and len(idle) == len(variant.configs):
-        return Proof(no_effect="; ".join(notes))
+        return Proof(no_effect="; ".join(already))
+    notes += already
+    turned = (k for k in state.knobs if k.before != k.after)
+    notes += dict.fromkeys(f"changes {k.pattern}: '{k.before}' to '{k.after}'" for k in turned)
     for name in sorted(state.mitigations.keys() | default.mitigations.keys()):
         before, after = (side.mitigations.get(name, "absent") for side in (default, state))
         if before != after:

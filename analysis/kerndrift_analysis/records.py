@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 FORMAT = 1
+KERNEL_ONLY = "kernel instructions"
+"""The unit of an app's or a command's `instructions`."""
 
 Status = Literal["ok", "skipped", "failed", "timed-out"]
 FAILURES: tuple[Status, ...] = ("failed", "timed-out")
@@ -44,9 +46,11 @@ class Check(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
     """A test of one fact that a boot recorded."""
 
     fact: str
-    """A field of Environment, or `mitigations.NAME`."""
+    """A field of Environment, `mitigations.NAME`, or `log.PHRASE`."""
     matches: str = ""
     lacks: str = ""
+    cannot: str = ""
+    """If given, failing this check is no fault: the config cannot apply, for this reason."""
 
 
 class Config(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -54,16 +58,32 @@ class Config(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     name: str = ""
     summary: str = ""
+    protects: str = ""
+    """What the thing that it switches is there for."""
+    gives_up: str = ""
+    """What is lost without that thing."""
     cmdline: str = ""
+    knobs: dict[str, str] = {}
+    """Run-time knobs. One whose name is a path reaches the whole machine."""
     needs: tuple[str, ...] = ()
     """Kconfig options, of which the kernel must have at least one."""
+    otherwise: dict[str, str] = {}
+    """Options to build with, in place of the parameters and knobs, where `needs` is not met."""
+    blind: dict[str, str] = {}
+    """By target: why it can see none of the cost."""
+    partly_blind: dict[str, str] = {}
+    """By target: what part of the cost it cannot see."""
+    every_cause: bool = False
+    """It stands for the configs of all known causes that its kernel lets it remove."""
+    left_out: tuple[str, ...] = ()
+    """For such a config, once resolved: why each of the others stays."""
     checks: tuple[Check, ...] = ()
     already: str = ""
     """What to tell a user whose kernel passes the checks without this config."""
     kconfig: dict[str, str] = {}
     """Options to build with. `n` turns one off."""
     lenient: bool = False
-    """Whether those options may fail to survive olddefconfig."""
+    """Whether those options may fail to survive olddefconfig, and its knobs be absent."""
     base: str = ""
     """A .config to build from, in place of the plan's."""
     patches: tuple[str, ...] = ()
@@ -94,6 +114,21 @@ class Variant(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def parameters(self) -> str:
         return " ".join(filter(None, [self.cmdline, *(c.cmdline for c in self.configs)]))
 
+    def knobs(self) -> dict[str, str]:
+        return {name: value for config in self.configs for name, value in config.knobs.items()}
+
+
+class Program(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The files that a benchmark runs: Debian's for an app, or a user's command with its own."""
+
+    sha256: str
+    origin: str = ""
+    size: int = 0
+    """In bytes."""
+    run: tuple[str, ...] = ()
+    folder: str = ""
+    env: tuple[str, ...] = ()
+
 
 class Task(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A benchmark to run. Zero stands for the benchmark's own default."""
@@ -101,6 +136,7 @@ class Task(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str
     size: int = 0
     samples: int = 0
+    program: Program | None = None
 
 
 class Settings(Struct, frozen=True, kw_only=True):
@@ -111,6 +147,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     boot_timeout: float = 0
     raw: bool = False
     counters: bool = False
+    memory: int = 0
+    """A guest's megabytes, if the benchmarks need more than they declare."""
 
 
 class Request(Struct, frozen=True, kw_only=True):
@@ -121,6 +159,17 @@ class Request(Struct, frozen=True, kw_only=True):
     """In the order they run."""
     settings: Settings
     seed: int
+
+
+class Knob(Struct, frozen=True, kw_only=True):
+    pattern: str
+    """As a config names it. One pattern may match several files."""
+    name: str
+    wanted: str
+    before: str
+    after: str
+    error: str = ""
+    """The name of the errno with which it was refused."""
 
 
 class Environment(Struct, frozen=True, kw_only=True):
@@ -146,10 +195,16 @@ class Environment(Struct, frozen=True, kw_only=True):
     clocksource: str = ""
     filesystem: str = ""
     binary_sha256: str = ""
+    log: dict[str, str] = {}
+    """For each phrase that a config looks for: the last line of the kernel's log with it."""
+    ignored: str = ""
+    """The boot parameters that the kernel did not know."""
+    knobs: tuple[Knob, ...] = ()
 
     def fact(self, name: str) -> str:
         group, _, member = name.partition(".")
-        return self.mitigations.get(member, "") if member else str(getattr(self, group, ""))
+        found = getattr(self, group, "")
+        return str(found.get(member, "") if isinstance(found, dict) else found)
 
 
 class Clock(Struct, frozen=True, kw_only=True):
@@ -193,7 +248,9 @@ class Result(Struct, frozen=True, kw_only=True):
     batch: Annotated[int, Meta(ge=1)] = 1
     primary: str = ""
     metrics: dict[str, Metric] = {}
-    events: dict[str, int] | None = None
+    external: bool = False
+    """It ran other programs. Their userspace is no part of its instructions."""
+    events: dict[str, int | float] | None = None
     """Costly events in a typical operation, leaving out those with none. None if not counted."""
     counters: dict[str, float] = {}
     """Performance counters per operation, if they were asked for."""

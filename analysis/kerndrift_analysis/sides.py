@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from .errors import InputError, suggest
+from .proof import Proof, prove
 from .records import Boot, Environment, Result, Variant
 from .runs import Run
 
@@ -47,6 +48,13 @@ class Side:
             if not other.configs and names[0] == names[1] and other.target == own.target:
                 return Side.of(self.run, other)
         return None
+
+    def proof(self) -> Proof:
+        if not self.environments:
+            return Proof()
+        default = self.default()
+        baseline = default.environments[0] if default and default.environments else None
+        return prove(self.variant, self.environments[0], baseline)
 
 
 Pair = tuple[Side, Side]
@@ -104,6 +112,13 @@ def obstacle(base: Side, new: Side) -> str:
     return f"the machine changed, whatever the kernel did: {', '.join(changed)}" if changed else ""
 
 
+def unseen(base: Side, new: Side) -> str:
+    """Return what the target cannot see of the configs in which these sides differ."""
+    differing = sorted({*base.variant.configs} ^ {*new.variant.configs}, key=lambda c: c.name)
+    reasons = (config.partly_blind.get(new.variant.target) for config in differing)
+    return "; ".join(dict.fromkeys(filter(None, reasons)))
+
+
 def caveats(base: Side, new: Side) -> Iterator[str]:
     """Yield what a reader should know before believing a verdict on these sides."""
     environments = base.environments + new.environments
@@ -111,6 +126,10 @@ def caveats(base: Side, new: Side) -> Iterator[str]:
         yield "measured by different builds of kerndrift-bench"
     if len({boot.kbest for boot in base.boots + new.boots if boot.kbest}) > 1 and not base.counted:
         yield "measured with different K-best settings"
+    programs = [{t.name: t.program for t in side.run.lock.benchmarks} for side in (base, new)]
+    for name, program in programs[0].items():
+        if programs[1].get(name, program) != program:
+            yield f"{name} ran other files or arguments on each side, which moves its figure"
     if changed := list(_differences(environments, _SETUP)):
         yield f"also differs in {', '.join(changed)}"
     hosts = [boot.host for boot in base.boots + new.boots if boot.host]

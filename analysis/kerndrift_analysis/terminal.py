@@ -12,6 +12,7 @@ from rich.text import Text
 
 from .compare import Cell, Comparison
 from .patches import listed
+from .records import Result
 from .sides import Side
 from .text import console, figure, percent, plain, printable
 
@@ -71,12 +72,31 @@ def print_columns(out: Console, columns: list[list[Text]], header_rows: int = 1)
         out.print(table)
 
 
+def _per_operation(unit: str) -> str:
+    return unit if "/" in unit else f"{unit} per operation"
+
+
+def _other_metrics(name: str, results: list[Result]) -> list[str]:
+    """Return an app's latencies, which have no column."""
+    figures = [
+        f"{key} {figure(statistics.median_low(r.metrics[key].value for r in results))} {m.unit}"
+        for key, m in results[0].metrics.items()
+        if key.startswith("latency")
+    ]
+    return [f"{name}: {', '.join(figures)}"] if figures else []
+
+
 def print_figures(out: Console, side: Side) -> None:
     """Print a variant that has nothing to be compared with."""
-    if not side.environments:
+    proof = side.proof()
+    if reason := side.variant.unavailable or proof.inapplicable:
+        paragraph(out, f"{side.name} was not measured: {reason}")
+    if reason or proof.failure or not side.environments:
         return
     first = side.environments[0]
-    rows = [["benchmark", "count" if side.counted else "K-best", "median", "p99", "spread"]]
+    external = any(result.external for boot in side.boots for result in boot.benchmarks)
+    heading = "count" if side.counted else "figure" if external else "K-best"
+    rows = [["benchmark", heading, "median", "p99", "spread"]]
     remarks, units = [], set()
     for task in side.run.lock.benchmarks:
         results = side.results(task.name)
@@ -86,11 +106,13 @@ def print_figures(out: Console, side: Side) -> None:
             rows.append([task.name, bad.status if bad else "not run", "", "", ""])
             remarks += [f"{task.name}: {bad.reason}"] if bad and bad.status == "skipped" else []
             continue
-        units.add(metrics[0].unit)
+        units.add(_per_operation(metrics[0].unit))
         values = [metric.value for metric in metrics]
         columns = (values, [m.median or 0 for m in metrics], [m.p99 or 0 for m in metrics])
+        remarks += _other_metrics(task.name, results)
         spread = (max(values) - min(values)) / (min(values) or 1)
-        rows.append([task.name, *(figure(statistics.median_low(column)) for column in columns)])
+        middles = map(statistics.median_low, columns)
+        rows.append([task.name, *(figure(middle) if middle else "" for middle in middles)])
         rows[-1].append(percent(spread).lstrip("+") if len(values) > 1 else "")
         if not all(metric.converged for metric in metrics):
             remarks.append(f"{task.name}: K-best did not converge; its minimum is shown")
@@ -98,7 +120,7 @@ def print_figures(out: Console, side: Side) -> None:
     paragraph(
         out,
         f"{side.name} (Linux {first.release}) on target {side.variant.target}: "
-        f"{', '.join(sorted(units)) or 'nothing'} per operation, the middle of {boots}",
+        f"{', '.join(sorted(units)) or 'nothing'}, the middle of {boots}",
     )
     print_columns(out, [[plain(text) for text in column] for column in zip(*rows, strict=True)])
     section(out, "Remarks", remarks)
@@ -156,8 +178,8 @@ def _print_table(out: Console, cells: tuple[Cell, ...]) -> None:
             figures = (Text("" if value is None else figure(value)) for value in values)
             columns.insert(place, [Text(title), Text(""), *figures])
 
-    units = " and ".join(dict.fromkeys(cell.unit for cell in cells if cell.unit))
-    paragraph(out, f"Change in {units or 'cost'} per operation: + is slower, - is faster")
+    units = " and ".join(dict.fromkeys(_per_operation(cell.unit) for cell in cells if cell.unit))
+    paragraph(out, f"Change in {units or 'cost'}: + is slower, - is faster")
     print_columns(out, columns, header_rows=2)
     out.print()
     paragraph(out, "= unchanged, ? inconclusive, skip skipped, n/a cannot be compared")

@@ -38,6 +38,7 @@ struct benchmark {
 	long size;
 	const char *size_unit;
 	long memory_per_size; /* bytes, so that a guest is given enough */
+	long count_size;      /* under icount, if that is smaller */
 	bool two_cpus;
 	bool frees_pages; /* `size` of them, at a cost that earlier bulk allocations can change */
 
@@ -45,6 +46,16 @@ struct benchmark {
 	unsigned int count_samples; /* under icount, where samples barely vary but are slow */
 	/* A lower bound on its duration, if the TIMED statement may be repeated back to back. */
 	unsigned int shortest_ns;
+
+	unsigned int seconds; /* its time-out, if a minute is too short */
+
+	/*
+	 * It runs other programs (external.h), of which only the kernel's work is counted. One
+	 * sample is `size` operations.
+	 */
+	bool external;
+	/* The files that it needs, as PACKAGE:PATH in Debian, with spaces between. */
+	const char *programs;
 
 	void (*setup)(struct run *run);
 	/* Holds one TIMED statement, or else calls sample_start() and sets run->stop. */

@@ -95,15 +95,21 @@ void child_main(void)
 		_exit(2);
 	close(SHEET_FD);
 
-	benchmark = benchmark_named(sheet->benchmark);
+	benchmark =
+		sheet->program.arguments ? &command_benchmark : benchmark_named(sheet->benchmark);
 	run = sheet->run;
-	pin_to(sheet->cpu);
+	if (benchmark->external)
+		MARK(MARK_EXTERNAL);
+	else
+		pin_to(sheet->cpu);
 	if (benchmark->setup)
 		benchmark->setup(&run);
 	settle(run.clock, SETTLE_BRIEFLY);
 	MARK(MARK_READY);
 	for (unsigned int i = 0; i < sheet->warmup; i++)
 		take_sample(benchmark, &run);
+	if (benchmark->external)
+		memset(sheet->reported, 0, sizeof(sheet->reported));
 	MARK(MARK_WARM);
 	for (unsigned int i = 0; i < sheet->count; i++)
 		sheet->samples[i] = take_sample(benchmark, &run);

@@ -10,6 +10,22 @@
 
 enum status { STATUS_RUNNING, STATUS_OK, STATUS_SKIPPED, STATUS_FAILED, STATUS_TIMED_OUT };
 
+/* What an external benchmark runs. */
+struct program {
+	char folder[4000]; /* of the declared programs, or the one that a command runs in */
+	unsigned int arguments, variables;
+	char strings[12000]; /* a command's arguments and then its environment, end to end */
+};
+
+struct reported {
+	char name[24], unit[24];
+	bool higher_is_better;
+	double sum;
+	unsigned int samples;
+};
+
+enum { MOST_REPORTED = 4 };
+
 struct sheet {
 	/* From the harness. */
 	char benchmark[64];
@@ -18,11 +34,13 @@ struct sheet {
 	int cpu, other_cpu;
 	unsigned int warmup, count;
 	bool wants_counters;
+	struct program program;
 
 	/* From the benchmark. The first process to set a status wins. */
 	enum status status;
 	char reason[256];
 	struct counter_results counters;
+	struct reported reported[MOST_REPORTED];
 	uint64_t samples[];
 };
 

@@ -12,6 +12,7 @@
 #include <cpuid.h>
 #endif
 
+#include "bootlog.h"
 #include "sysfile.h"
 
 enum { TEXT_SIZE = 8192 };
@@ -43,16 +44,12 @@ static json_t *line(const char *path)
 	return field(path, NULL);
 }
 
-/* The "madvise" of "always [madvise] never". */
 static json_t *chosen(const char *path)
 {
-	char text[TEXT_SIZE], *open;
+	char text[TEXT_SIZE];
 
-	sysfile_read(path, text, sizeof(text));
-	open = strchr(text, '[');
-	if (open)
-		open[strcspn(open, "]")] = '\0';
-	return json_text(open ? open + 1 : text);
+	sysfile_choice(path, text, sizeof(text));
+	return json_text(text);
 }
 
 static json_t *mitigations(void)
@@ -149,6 +146,12 @@ json_t *describe_environment(const struct harness *harness)
 	PUT("clocksource", line(CLOCKSOURCE_DIR "current_clocksource"));
 	PUT("filesystem", filesystem(harness->dir_fd));
 	PUT("binary_sha256", own_hash(harness->job));
+	if (harness->job->phrases) {
+		PUT("log", logged_lines(harness->job->phrases));
+		PUT("ignored", ignored_parameters());
+	}
+	if (json_array_size(harness->knobs))
+		PUT("knobs", json_incref(harness->knobs));
 #undef PUT
 	return all;
 }

@@ -1,6 +1,8 @@
 #include "harness.h"
 
 #include <fcntl.h>
+#include <ftw.h>
+#include <limits.h>
 #include <math.h>
 #include <sched.h>
 #include <stdio.h>
@@ -12,7 +14,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define BASE_TIMEOUT 60.0
+#include "knobs.h"
+#include "registry.h"
+
 #define BULK_PAGES 100
 
 static void choose_cpus(struct harness *harness)
@@ -68,6 +72,7 @@ struct harness harness_prepare(const struct job *job)
 	if (harness.dir_fd < 0 || access(harness.dir, W_OK))
 		die("cannot use %s for scratch files: %s. Choose another folder with --dir.",
 		    harness.dir, strerror(errno));
+	harness.knobs = knobs_apply(job->knobs);
 	harness.clock = clock_measure(job->clock);
 
 	settle(harness.clock.kind, SETTLE_AFTER_BOOT);
@@ -133,6 +138,15 @@ static struct sheet *new_sheet(const struct harness *harness, const struct task 
 	made->wants_counters = harness->job->counters && !counting;
 	/* One sample warms no cache under emulation, but it does allocate what later ones reuse. */
 	made->warmup = counting ? count / 4 : count / 10 + 1;
+	if (task->program)
+		made->program = *task->program;
+	if (benchmark->external) {
+		made->run.batch = task->size ? (unsigned int)task->size : 1;
+		/* The counters follow one thread, which here only waits. */
+		made->wants_counters = false;
+		/* A server's first few requests are lost among the thousands of a sample. */
+		made->warmup = task->size ? 0 : made->warmup;
+	}
 	return made;
 }
 
@@ -170,7 +184,8 @@ static double timeout_of(const struct job *job, const struct task *task, unsigne
 
 	if (job->timeout > 0)
 		return job->timeout;
-	return BASE_TIMEOUT * fmax(1, (double)count / benchmark->samples) * fmax(1, larger);
+	return seconds_of(benchmark) * fmax(1, (double)count / benchmark->samples) *
+	       fmax(1, larger);
 }
 
 /* Returns SIGCHLD once the child has ended, 0 at the time-out, or the signal that interrupted. */
@@ -194,6 +209,22 @@ static int wait_for(const struct harness *harness, pid_t child, double timeout)
 	return 0;
 }
 
+static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *place)
+{
+	remove(path);
+	return 0;
+}
+
+static void remove_scratch(const struct harness *harness, const char *name)
+{
+	char path[PATH_MAX];
+
+	if (!unlinkat(harness->dir_fd, name, 0) || errno != EISDIR)
+		return;
+	snprintf(path, sizeof(path), "%s/%s", harness->dir, name);
+	nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}
+
 static void supervise(const struct harness *harness, struct sheet *shared, int fd, double timeout)
 {
 	pid_t parent = getpid(), child;
@@ -214,7 +245,7 @@ static void supervise(const struct harness *harness, struct sheet *shared, int f
 	waitpid(child, &how, 0);
 	while (waitpid(-child, NULL, __WALL) > 0)
 		;
-	unlinkat(harness->dir_fd, shared->scratch_name, 0);
+	remove_scratch(harness, shared->scratch_name);
 	if (event && event != SIGCHLD)
 		raise(event); /* delivered when the caller unblocks it */
 

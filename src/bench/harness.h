@@ -13,10 +13,11 @@ struct harness {
 	const char *dir;
 	int dir_fd;
 	int cpu, other_cpu; /* other_cpu is negative where only one is allowed */
+	json_t *knobs;
 	sigset_t waited, original_mask;
 };
 
-/* Choose the CPUs, the scratch folder and the clock. Dies on bad input. */
+/* Choose the CPUs, the scratch folder and the clock, and set the knobs. Dies on bad input. */
 struct harness harness_prepare(const struct job *job);
 
 /* The returned sheet has a final status. An interrupt cleans up and ends the program. */

@@ -1,6 +1,5 @@
 #include "job.h"
 
-#include <jansson.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,13 +21,16 @@ void die(const char *format, ...)
 
 void job_add(struct job *job, struct task task)
 {
+	if (!task.name)
+		task.name = task.benchmark->name;
 	for (size_t i = 0; i < job->task_count; i++)
-		if (job->tasks[i].benchmark == task.benchmark)
+		if (!strcmp(job->tasks[i].name, task.name))
 			return;
-	if (!job->tasks)
-		job->tasks = calloc(benchmark_count(), sizeof(*job->tasks));
+	job->tasks = reallocarray(job->tasks, job->task_count + 1, sizeof(*job->tasks));
 	if (!job->tasks)
 		die("out of memory");
+	if (!task.size && job->clock == CLOCK_KIND_ICOUNT)
+		task.size = task.benchmark->count_size;
 	if (!task.size)
 		task.size = task.benchmark->size;
 	job->tasks[job->task_count++] = task;
@@ -45,6 +47,58 @@ void job_set_clock(struct job *job, const char *name)
 		die("unknown clock '%s'. Use auto, " COUNTER_NAME " or clock_gettime.", name);
 }
 
+/* Returns where the next string goes, or NULL if these do not fit. */
+static char *pack(char *at, const char *end, const json_t *strings)
+{
+	const json_t *entry;
+	size_t index;
+
+	json_array_foreach(strings, index, entry) {
+		if (!at || !json_is_string(entry) || at + json_string_length(entry) >= end)
+			return NULL;
+		at = stpcpy(at, json_string_value(entry)) + 1;
+	}
+	return at;
+}
+
+static const struct program *read_program(json_t *entry, const char *name)
+{
+	struct program *program = calloc(1, sizeof(*program));
+	json_t *run = NULL, *env = NULL;
+	const char *folder = "", *end;
+
+	if (!program)
+		die("out of memory");
+	end = program->strings + sizeof(program->strings);
+	if (json_unpack(entry, "{s:s s?o s?o}", "folder", &folder, "run", &run, "env", &env) ||
+	    strlen(folder) >= sizeof(program->folder) ||
+	    !pack(pack(program->strings, end, run), end, env))
+		die("the command of %s is too long. Put it in a script.", name);
+	snprintf(program->folder, sizeof(program->folder), "%s", folder);
+	program->arguments = (unsigned int)json_array_size(run);
+	program->variables = (unsigned int)json_array_size(env);
+	return program;
+}
+
+static struct task read_task(json_t *entry, const char *path)
+{
+	struct task task = { .name = "" };
+	json_t *program = NULL;
+	json_int_t size = 0;
+	int samples = 0;
+	bool fine = !json_unpack(entry, "{s:s s?I s?i s?o}", "name", &task.name, "size", &size,
+				 "samples", &samples, "program", &program);
+
+	task.program = program ? read_program(program, task.name) : NULL;
+	task.benchmark = task.program && task.program->arguments ? &command_benchmark
+								 : benchmark_named(task.name);
+	if (!fine || !task.benchmark || size < 0 || samples < 0)
+		die("job %s has a bad entry for benchmark '%s'. See --list.", path, task.name);
+	task.size = size;
+	task.samples = (unsigned int)samples;
+	return task;
+}
+
 void job_read_file(struct job *job, const char *path)
 {
 	/* Never released: the job points into it. */
@@ -57,12 +111,13 @@ void job_read_file(struct job *job, const char *path)
 	size_t index;
 
 	root = strcmp(path, "-") ? json_load_file(path, 0, &error) : json_loadf(stdin, 0, &error);
-	if (!root || json_unpack_ex(root, &error, JSON_STRICT,
-				    "{s:i s:o s?i s?F s?F s?i s?s s?s s?s s?b s?b}", "format",
-				    &format, "benchmarks", &tasks, "k", &k, "tolerance",
-				    &job->tolerance, "timeout", &job->timeout, "cpu", &cpu, "clock",
-				    &clock, "dir", &job->dir, "binary_sha256", &job->binary_sha256,
-				    "raw", &raw, "counters", &counters))
+	if (!root ||
+	    json_unpack_ex(root, &error, JSON_STRICT,
+			   "{s:i s:o s?i s?F s?F s?i s?s s?s s?s s?b s?b s?o s?o}", "format",
+			   &format, "benchmarks", &tasks, "k", &k, "tolerance", &job->tolerance,
+			   "timeout", &job->timeout, "cpu", &cpu, "clock", &clock, "dir", &job->dir,
+			   "binary_sha256", &job->binary_sha256, "raw", &raw, "counters", &counters,
+			   "knobs", &job->knobs, "log", &job->phrases))
 		die("cannot read job %s: %s. Jobs are written by kerndrift.", path, error.text);
 	if (format != FORMAT || k < 1)
 		die("job %s is not a valid job of format %d. Use the kerndrift that built this binary.",
@@ -74,15 +129,6 @@ void job_read_file(struct job *job, const char *path)
 	job->output = OUTPUT_FRAMES;
 	job_set_clock(job, clock);
 
-	json_array_foreach(tasks, index, entry) {
-		const char *name = "";
-		json_int_t size = 0;
-		int samples = 0;
-
-		if (json_unpack(entry, "{s:s s?I s?i}", "name", &name, "size", &size, "samples",
-				&samples) ||
-		    !benchmark_named(name) || size < 0 || samples < 0)
-			die("job %s has a bad entry for benchmark '%s'. See --list.", path, name);
-		job_add(job, (struct task){ benchmark_named(name), size, (unsigned int)samples });
-	}
+	json_array_foreach(tasks, index, entry)
+		job_add(job, read_task(entry, path));
 }

@@ -2,7 +2,9 @@
 #ifndef KERNDRIFT_JOB_H
 #define KERNDRIFT_JOB_H
 
-#include "bench.h"
+#include <jansson.h>
+
+#include "child.h"
 
 #define FORMAT 1
 #define EXIT_USAGE 2
@@ -14,6 +16,8 @@ struct task {
 	const struct benchmark *benchmark;
 	long size;
 	unsigned int samples; /* 0: the benchmark's default */
+	const char *name;     /* a command has its own */
+	const struct program *program;
 };
 
 struct job {
@@ -26,6 +30,8 @@ struct job {
 	enum clock_kind clock;
 	const char *dir;
 	const char *binary_sha256; /* given by a driver that has hashed this binary already */
+	json_t *knobs;
+	json_t *phrases; /* to look for in the log of a kernel that the driver booted */
 	enum output output;
 	bool raw, list, counters;
 };

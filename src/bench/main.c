@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "environment.h"
+#include "registry.h"
 #include "result.h"
 #include "table.h"
 
@@ -37,7 +38,8 @@ static void print_frame(const struct job *job, const char *kind, json_t *body)
 static void list(const struct job *job)
 {
 	json_t *all = json_array();
-	json_t *document = json_pack("{s:i s:o}", "format", FORMAT, "benchmarks", all);
+	json_t *document = json_pack("{s:i s:o s:o}", "format", FORMAT, "benchmarks", all,
+				     "command", describe_benchmark(&command_benchmark));
 
 	for (size_t i = 0; i < job->task_count; i++) {
 		json_array_append_new(all, describe_benchmark(job->tasks[i].benchmark));

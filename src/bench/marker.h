@@ -13,6 +13,7 @@ enum marker {
 	MARK_STOP,		     /* the next instruction is the rdtsc that ends it */
 	MARK_SAMPLED,		     /* the last sample is taken; only cleaning up follows */
 	MARK_DONE,		     /* the benchmark has ended, in whatever way */
+	MARK_EXTERNAL, /* this benchmark runs other programs, so only the kernel is counted */
 };
 
 #ifdef __x86_64__

@@ -4,6 +4,13 @@
 
 #include "bench.h"
 
+extern const struct benchmark command_benchmark;
+
+static inline unsigned int seconds_of(const struct benchmark *benchmark)
+{
+	return benchmark->seconds ? benchmark->seconds : 60;
+}
+
 size_t benchmark_count(void);
 /* In the order they are listed: by set, then by family of operation, then by size. */
 const struct benchmark *benchmark_at(size_t index);

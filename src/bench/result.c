@@ -4,6 +4,7 @@
 
 #include "environment.h"
 #include "kbest.h"
+#include "registry.h"
 
 /* Every second percentile is enough to draw a distribution. */
 #define QUANTILES 51
@@ -17,12 +18,15 @@ static const char *const status_names[] = {
 
 json_t *describe_benchmark(const struct benchmark *benchmark)
 {
-	return json_pack("{s:s s:s s:s s:i s:I s:s s:I s:b s:i s:i}", "name", benchmark->name,
-			 "set", benchmark->set, "summary", benchmark->summary, "revision",
-			 benchmark->revision, "size", (json_int_t)benchmark->size, "size_unit",
-			 benchmark->size_unit ? benchmark->size_unit : "", "memory_per_size",
-			 (json_int_t)benchmark->memory_per_size, "two_cpus", benchmark->two_cpus,
-			 "samples", benchmark->samples, "count_samples", benchmark->count_samples);
+	return json_pack("{s:s s:s s:s s:i s:I s:s s:I s:b s:i s:i s:i s:s s:I s:b}", "name",
+			 benchmark->name, "set", benchmark->set, "summary", benchmark->summary,
+			 "revision", benchmark->revision, "size", (json_int_t)benchmark->size,
+			 "size_unit", benchmark->size_unit ? benchmark->size_unit : "",
+			 "memory_per_size", (json_int_t)benchmark->memory_per_size, "two_cpus",
+			 benchmark->two_cpus, "samples", benchmark->samples, "count_samples",
+			 benchmark->count_samples, "seconds", seconds_of(benchmark), "programs",
+			 benchmark->programs ? benchmark->programs : "", "count_size",
+			 (json_int_t)benchmark->count_size, "external", benchmark->external);
 }
 
 static const char *unit_of(const struct clock_info *clock)
@@ -42,7 +46,8 @@ json_t *describe_clock(const struct clock_info *clock)
 			 hundredths(clock->step), "overhead", hundredths(clock->overhead));
 }
 
-static json_t *describe_metric(const struct harness *harness, struct sheet *finished)
+static json_t *describe_metric(const struct harness *harness, const struct task *task,
+			       struct sheet *finished)
 {
 	const struct job *job = harness->job;
 	double ticks = harness->clock.ticks_per_unit * finished->run.batch;
@@ -64,6 +69,8 @@ static json_t *describe_metric(const struct harness *harness, struct sheet *fini
 	 */
 	if (harness->clock.kind == CLOCK_KIND_ICOUNT)
 		best = (struct kbest){ quantile(samples, count, 0.25), true };
+	else if (task->benchmark->external) /* too few samples for K-best */
+		best = (struct kbest){ quantile(samples, count, 0.5), true };
 	else
 		best = kbest(samples, count, (size_t)job->k, job->tolerance);
 
@@ -94,20 +101,39 @@ static void add_counters(json_t *result, const struct counter_results *found)
 	json_object_set_new(result, "counters_lacking", json_string(lacking));
 }
 
+static void add_reported(json_t *result, const struct reported *entries)
+{
+	for (const struct reported *one = entries; one < entries + MOST_REPORTED && one->samples;
+	     one++)
+		json_object_set_new(json_object_get(result, "metrics"), one->name,
+				    json_pack("{s:s s:s s:o s:b}", "unit", one->unit, "better",
+					      one->higher_is_better ? "higher" : "lower", "value",
+					      hundredths(one->sum / one->samples), "converged",
+					      true));
+	if (entries->samples)
+		json_object_set_new(result, "primary", json_string(entries->name));
+}
+
 json_t *describe_result(const struct harness *harness, const struct task *task,
 			struct sheet *finished)
 {
 	const char *metric = harness->clock.kind == CLOCK_KIND_ICOUNT ? "icount" : "time";
 	json_t *result =
-		json_pack("{s:s s:i s:I s:s s:o}", "name", task->benchmark->name, "revision",
+		json_pack("{s:s s:i s:I s:s s:o}", "name", task->name, "revision",
 			  task->benchmark->revision, "size", (json_int_t)task->size, "status",
 			  status_names[finished->status], "reason", json_text(finished->reason));
 
 	if (finished->status == STATUS_OK)
-		json_object_update_new(
-			result, json_pack("{s:i s:i s:s s:{s:o}}", "samples", finished->count,
-					  "batch", finished->run.batch, "primary", metric,
-					  "metrics", metric, describe_metric(harness, finished)));
+		json_object_update_new(result,
+				       json_pack("{s:i s:i s:s s:{s:o}}", "samples",
+						 finished->count, "batch", finished->run.batch,
+						 "primary", metric, "metrics", metric,
+						 describe_metric(harness, task, finished)));
+	/* What a client makes of an emulator's clock is no time. */
+	if (finished->status == STATUS_OK && harness->clock.kind != CLOCK_KIND_ICOUNT)
+		add_reported(result, finished->reported);
+	if (task->benchmark->external)
+		json_object_set_new(result, "external", json_true());
 	if (finished->status == STATUS_OK && finished->wants_counters)
 		add_counters(result, &finished->counters);
 	return result;

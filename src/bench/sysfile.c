@@ -9,6 +9,18 @@ bool sysfile_read(const char *path, char *text, size_t size)
 	return sysfile_field(path, NULL, text, size);
 }
 
+void sysfile_choice(const char *path, char *text, size_t size)
+{
+	char *open;
+
+	sysfile_read(path, text, size);
+	open = strpbrk(text, "[(");
+	if (open) {
+		open[strcspn(open, "])")] = '\0';
+		memmove(text, open + 1, strlen(open));
+	}
+}
+
 static const char *value_of(const char *line, const char *key)
 {
 	if (!key)

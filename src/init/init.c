@@ -129,7 +129,9 @@ int main(void)
 	}
 	mount_at("proc", "/proc", NULL, true);
 	mount_at("sysfs", "/sys", NULL, false);
-	mount_at("tmpfs", "/tmp", "size=90%", false);
+	mount_at("debugfs", "/sys/kernel/debug", NULL, false);
+	/* Not on /tmp, where it would hide the files of a command that lives there. */
+	mount_at("tmpfs", "/scratch", "size=90%", false);
 	raise_loopback();
 	setrlimit(RLIMIT_NOFILE, &descriptors);
 

@@ -8,8 +8,11 @@ from fnmatch import fnmatchcase
 import msgspec
 
 from kerndrift_analysis.errors import InputError, suggest
+from kerndrift_analysis.records import Task
 
 from .paths import binary
+
+COMMANDS = "commands"
 
 
 class Benchmark(msgspec.Struct, frozen=True, kw_only=True):
@@ -23,22 +26,37 @@ class Benchmark(msgspec.Struct, frozen=True, kw_only=True):
     two_cpus: bool
     samples: int
     count_samples: int
+    seconds: int
+    count_size: int
+    external: bool
+    programs: str
 
 
 class _Listing(msgspec.Struct):
     benchmarks: list[Benchmark]
+    command: Benchmark
+
+
+@functools.cache
+def _listing() -> _Listing:
+    command = [str(binary("kerndrift-bench")), "--list", "--json"]
+    listing = subprocess.run(command, check=True, capture_output=True).stdout
+    return msgspec.json.decode(listing, type=_Listing)
 
 
 @functools.cache
 def benchmarks() -> dict[str, Benchmark]:
-    command = [str(binary("kerndrift-bench")), "--list", "--json"]
-    listing = subprocess.run(command, check=True, capture_output=True).stdout
-    return {row.name: row for row in msgspec.json.decode(listing, type=_Listing).benchmarks}
+    return {row.name: row for row in _listing().benchmarks}
 
 
-def select(patterns: Iterable[str]) -> list[Benchmark]:
-    """Return what these names, globs and sets stand for, in the binary's order."""
-    known = benchmarks().values()
+def declared(task: Task) -> Benchmark:
+    return _listing().command if task.program and task.program.run else benchmarks()[task.name]
+
+
+def select(patterns: Iterable[str], commands: Iterable[str] = ()) -> list[Benchmark]:
+    """Return what these names, globs and sets stand for: the binary's, then a plan's commands."""
+    own = (msgspec.structs.replace(_listing().command, name=n, set=COMMANDS) for n in commands)
+    known = [*benchmarks().values(), *own]
     chosen: set[Benchmark] = set()
     for pattern in (part.strip() for typed in patterns for part in typed.split(",")):
         found = {b for b in known if pattern in ("all", b.set) or fnmatchcase(b.name, pattern)}

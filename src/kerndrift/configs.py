@@ -1,5 +1,6 @@
 """Configs: the shipped data files, users' own, and bare boot parameters."""
 
+import functools
 import os
 import re
 from pathlib import Path
@@ -9,18 +10,31 @@ from msgspec import structs
 from kerndrift_analysis.errors import InputError, suggest
 from kerndrift_analysis.records import Config, Environment
 
-from . import tomlfile
+from . import targets, tomlfile
 from .paths import data_dir
 
 DEFAULT = "default"
 APPEND = "append="
 _OPTION = r"CONFIG_\w+"
 _SPELLED_OUT = rf"(?i)({_OPTION}|kconfig|revert)=.*|.*\.(toml|patch|diff)"
-_FACTS = [f"{f}.NAME" if f == "mitigations" else f for f in Environment.__struct_fields__]
+_GROUPS = {"mitigations": "mitigations.NAME", "log": "log.PHRASE"}
+_FACTS = [_GROUPS.get(fact, fact) for fact in Environment.__struct_fields__ if fact != "knobs"]
+_PROCESS_KNOBS = ("seccomp", "ssbd", "thp")
 
 
 def names() -> list[str]:
     return sorted(path.stem for path in data_dir("configs").glob("*.toml"))
+
+
+@functools.cache
+def shipped() -> tuple[Config, ...]:
+    return tuple(map(load, names()))
+
+
+def phrases(own: tuple[Config, ...]) -> list[str]:
+    """Return what to look for in a kernel's log. A baseline has to look for it too."""
+    facts = {check.fact for config in (*shipped(), *own) for check in config.checks}
+    return sorted(fact.removeprefix("log.") for fact in facts if fact.startswith("log."))
 
 
 def based_on(path: str) -> Config:
@@ -69,19 +83,43 @@ def load(name: str) -> Config:
         name=config.name or path.stem,
         file="" if name in names() else name,
         base=config.base and _existing(path.parent / config.base, "Kconfig file"),
-        patches=tuple(_existing(path.parent / patch, "patch") for patch in config.patches),
+        patches=tuple(_existing(_beside(path, patch), "patch") for patch in config.patches),
     )
+
+
+def _beside(config: Path, patch: str) -> Path:
+    """Return the patch in the config's folder, or else the shipped one of that name."""
+    own, ours = config.parent / patch, data_dir("kernels") / patch
+    return ours if not own.exists() and ours.is_file() else own
+
+
+def _validate_knobs(config: Config, path: Path) -> None:
+    for name, value in config.knobs.items():
+        if name in _PROCESS_KNOBS:
+            if value not in ("on", "off"):
+                raise InputError(f'config {path} sets {name} to {value!r}. Write "on" or "off".')
+        elif not re.fullmatch(r"/(sys|proc/sys)/[ -~]+", name) or ".." in name:
+            hint = f"Name a file in /sys or /proc/sys, or one of {', '.join(_PROCESS_KNOBS)}."
+            hint = suggest(name, _PROCESS_KNOBS, hint)
+            raise InputError(f"config {path} has an unknown knob '{name}'. {hint}")
+        elif not re.fullmatch(r"[\t -~]{1,200}", value):
+            raise InputError(f"config {path} has a bad value for {name}. Give one short line.")
 
 
 def _validate(config: Config, path: Path) -> None:
     check_parameters(config.cmdline)
-    if not config.cmdline and not config.needs_build():
-        raise InputError(f"config {path} changes nothing. Give it a cmdline, kconfig or patches.")
-    for option, value in config.kconfig.items():
+    _validate_knobs(config, path)
+    if not (config.cmdline or config.knobs or config.every_cause or config.needs_build()):
+        raise InputError(
+            f"config {path} changes nothing. Give it a cmdline, knobs, kconfig or patches."
+        )
+    for target in config.blind | config.partly_blind:
+        targets.check_name(target)
+    for option, value in (config.kconfig | config.otherwise).items():
         if not re.fullmatch(_OPTION, option) or not re.fullmatch(r"[ -~]+", value):
             raise InputError(f'config {path} has a bad option {option}. Write CONFIG_NAME = "y".')
     for check in config.checks:
-        if check.fact not in _FACTS and not re.fullmatch(r"mitigations\.\w+", check.fact):
+        if check.fact not in _FACTS and not re.fullmatch(r"mitigations\.\w+|log\..+", check.fact):
             hint = suggest(check.fact, _FACTS, f"The facts are {', '.join(_FACTS)}.")
             raise InputError(f"config {path} checks an unknown fact '{check.fact}'. {hint}")
         if not check.matches and not check.lacks:

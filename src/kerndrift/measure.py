@@ -95,8 +95,12 @@ class Measurer:
 
 def _work(request: Request) -> list[float]:
     """Return the work before each frame of a boot."""
-    declared = [catalog.benchmarks()[task.name] for task in request.benchmarks]
-    each = [1 + b.size * b.memory_per_size / 1e6 * _WORK_PER_MEGABYTE for b in declared]
+    each = [
+        _WORK_OF_BOOTING
+        if b.external
+        else 1 + b.size * b.memory_per_size / 1e6 * _WORK_PER_MEGABYTE
+        for b in map(catalog.declared, request.benchmarks)
+    ]
     return [_WORK_OF_BOOTING if request.variant.kernel else 0, *each]
 
 

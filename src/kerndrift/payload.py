@@ -1,18 +1,28 @@
 """What every target receives, and the frames that come back."""
 
 import functools
+import os
 import stat
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 import msgspec
 
-from kerndrift_analysis.records import FORMAT, Clock, Environment, KBest, Request, Result, Task
+from kerndrift_analysis.records import (
+    FORMAT,
+    Clock,
+    Environment,
+    KBest,
+    Program,
+    Request,
+    Result,
+    Task,
+)
 
-from . import catalog, store
+from . import catalog, configs, store
 from .paths import binary
 
-_BASE_TIMEOUT = 60.0
 # With less than 512 MiB left over, a kernel turns transparent huge pages off.
 LEAST_MEGABYTES = 640
 
@@ -40,6 +50,26 @@ class Entry:
     device: tuple[int, int] = (0, 0)
 
 
+_FOLDER = Entry(mode=stat.S_IFDIR | 0o755)
+_OPEN_TO_ALL = {name: Entry(mode=stat.S_IFDIR | 0o1777) for name in ("tmp", "dev/shm")}
+_SURROUNDINGS = {
+    **_OPEN_TO_ALL,
+    "etc": _FOLDER,
+    "etc/passwd": Entry(b"root:x:0:0::/tmp:/bin/sh\nnobody:x:65534:65534::/tmp:/bin/sh\n"),
+    "etc/group": Entry(b"root:x:0:\nnogroup:x:65534:\n"),
+    "etc/hosts": Entry(b"127.0.0.1 localhost\n"),
+    **{
+        f"dev/{name}": Entry(mode=stat.S_IFCHR | 0o666, device=(1, minor))
+        for name, minor in (("null", 3), ("zero", 5), ("full", 7), ("random", 8), ("urandom", 9))
+    },
+    "dev/fd": Entry(b"/proc/self/fd", stat.S_IFLNK | 0o777),
+    **{
+        f"dev/std{name}": Entry(f"fd/{number}".encode(), stat.S_IFLNK | 0o777)
+        for number, name in enumerate(("in", "out", "err"))
+    },
+}
+
+
 @functools.cache
 def sha256_of(program: str) -> str:
     return store.digest(binary(program))
@@ -49,11 +79,29 @@ def binary_sha256() -> str:
     return sha256_of("kerndrift-bench")
 
 
+def _guest_folder(program: Program) -> str:
+    return program.folder or f"/programs/{program.sha256[:12]}"
+
+
+def _task(task: Task, booted: bool) -> dict[str, object]:
+    fields: dict[str, object] = {"name": task.name, "size": task.size, "samples": task.samples}
+    if program := task.program:
+        from .programs import shelf
+
+        folder = _guest_folder(program) if booted or program.run else str(shelf.folder(program))
+        fields["program"] = {"folder": folder, "run": program.run, "env": program.env}
+    return fields
+
+
 def job(request: Request, **extra: object) -> bytes:
-    settings = request.settings
+    settings, variant = request.settings, request.variant
+    booted = bool(variant.kernel)
+    if booted:
+        extra["log"] = configs.phrases(variant.configs)
     fields = {
         "format": FORMAT,
-        "benchmarks": request.benchmarks,
+        "benchmarks": [_task(task, booted) for task in request.benchmarks],
+        "knobs": variant.knobs(),
         "k": settings.k,
         "tolerance": settings.tolerance,
         "timeout": settings.timeout,
@@ -77,17 +125,36 @@ def frames(output: bytes) -> list[Frame]:
 
 def seconds_allowed(request: Request, task: Task, counted: bool) -> float:
     """Return the benchmark's time-out, which grows with the work as the binary's own does."""
-    declared = catalog.benchmarks()[task.name]
+    declared = catalog.declared(task)
     samples = task.samples / (declared.count_samples if counted else declared.samples)
-    size = task.size / (declared.size or 1)
-    return request.settings.timeout or _BASE_TIMEOUT * max(1, samples) * max(1, size)
+    size = task.size / ((counted and declared.count_size) or declared.size or 1)
+    return request.settings.timeout or declared.seconds * max(1, samples) * max(1, size)
 
 
 def guest_megabytes(request: Request) -> int:
     """Return a guest's memory. It is the same for all default sizes, since it moves counts."""
-    declared = catalog.benchmarks()
-    sizes = (task.size * declared[task.name].memory_per_size for task in request.benchmarks)
-    return max(LEAST_MEGABYTES, 256 + 2 * (max(sizes, default=0) >> 20))
+    sizes = (task.size * catalog.declared(task).memory_per_size for task in request.benchmarks)
+    files = sum(program.size for program in _programs(request))
+    # The root's files may take half of what is free while their archive is still in memory.
+    needed = 256 + 2 * (max(sizes, default=0) >> 20) + 3 * (files >> 20)
+    return max(LEAST_MEGABYTES, needed, request.settings.memory)
+
+
+def _programs(request: Request) -> list[Program]:
+    return sorted({t.program for t in request.benchmarks if t.program}, key=lambda p: p.sha256)
+
+
+def carried(request: Request) -> dict[str, Entry]:
+    """Return the files of the request's apps and commands, and what any program expects."""
+    from .programs import shelf
+
+    entries: dict[str, Entry] = {}
+    for program in _programs(request):
+        home = PurePosixPath(_guest_folder(program))
+        entries |= {str(path)[1:]: _FOLDER for path in (*home.parents[-2::-1], home) if path.name}
+        prefix = "" if program.run else f"{home}/"[1:]
+        entries |= {prefix + name: Entry(*file) for name, file in shelf.contents(program)}
+    return _SURROUNDINGS | entries | _OPEN_TO_ALL if entries else {}
 
 
 def initramfs(entries: Mapping[str, Entry]) -> bytes:
@@ -101,7 +168,7 @@ def initramfs(entries: Mapping[str, Entry]) -> bytes:
     }
     archive = bytearray()
     for inode, (name, entry) in enumerate(everything.items(), 1):
-        path = name.encode() + b"\0"
+        path = os.fsencode(name) + b"\0"
         fields = (inode, entry.mode, 0, 0, 1, 0, len(entry.data), 0, 0, *entry.device, len(path), 0)
         for part in (b"070701" + b"%08x" * len(fields) % fields + path, entry.data):
             archive += part

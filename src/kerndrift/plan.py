@@ -1,5 +1,6 @@
 """Plans: what to measure, by name. A TOML file and the flags say the same things."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +13,14 @@ Count = Annotated[int, Meta(ge=1, le=10_000_000)]
 Seconds = Annotated[float, Meta(gt=0, le=1e6)]
 
 
+class Command(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A user's program as a benchmark."""
+
+    run: str | tuple[str, ...]
+    files: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+
+
 class Plan(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """docs/plans.md describes each key."""
 
@@ -22,7 +31,8 @@ class Plan(Struct, frozen=True, kw_only=True, omit_defaults=True):
     cmdline: str = ""
     kconfig: str = ""
     fragments: tuple[str, ...] = ()
-    benchmarks: Annotated[tuple[str, ...], Meta(min_length=1)] = ("core",)
+    benchmarks: Annotated[tuple[str, ...], Meta(min_length=1)] | None = None
+    commands: dict[str, Command] = {}
     sizes: dict[str, Annotated[int, Meta(ge=1, le=100_000_000)]] = {}
     target: str = "auto"
     boots: Annotated[int, Meta(ge=1, le=1000)] | None = None
@@ -38,6 +48,20 @@ class Plan(Struct, frozen=True, kw_only=True, omit_defaults=True):
     boot_timeout: Seconds | None = None
     raw: bool = False
     counters: bool = False
+    memory: Annotated[int, Meta(ge=1, le=1 << 20)] | None = None
+    machine_knobs: bool = False
+
+    def patterns(self) -> tuple[str, ...]:
+        return self.benchmarks or tuple(self.commands) or ("core",)
+
+    def command_flags(self, name: str) -> list[str]:
+        """Return the flags that say the same as the command of this name, if there is one."""
+        if not (command := self.commands.get(name)):
+            return []
+        line = command.run if isinstance(command.run, str) else shlex.join(command.run)
+        flags = [f"--command={name}={line}", *(f"--file={path}" for path in command.files)]
+        flags += [f"--env={key}={value}" for key, value in command.env.items()]
+        return flags + [f"--memory={self.memory}"] * bool(self.memory)
 
     def table(self) -> dict[str, object]:
         """Return the keys that differ from their defaults, as JSON would hold them."""

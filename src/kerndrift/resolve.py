@@ -1,19 +1,30 @@
 """Resolving a plan's names, once, into the lock that a run keeps."""
 
 import functools
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 
 from msgspec import structs
 
 from kerndrift_analysis.errors import InputError, WorkError
-from kerndrift_analysis.records import CodeChange, Config, Lock, Settings, Task, Variant
+from kerndrift_analysis.records import (
+    CodeChange,
+    Config,
+    Kernel,
+    Lock,
+    Program,
+    Settings,
+    Task,
+    Variant,
+)
 from kerndrift_analysis.runs import Run
 from kerndrift_analysis.sides import pairs_within
 
-from . import catalog, configs, payload, sources, store, targets, variants
+from . import catalog, configs, fitting, payload, sources, store, targets, variants
 from .plan import Plan
+from .variants import Change
 
 PAPER_SAMPLES = 10_000
 _WORKTREE = "@worktree"
@@ -39,10 +50,39 @@ def bare_lock(plan: Plan) -> Lock:
             boot_timeout=plan.boot_timeout or 0.0,
             raw=plan.raw,
             counters=plan.counters,
+            memory=plan.memory or 0,
         ),
         baseline=plan.baseline,
         margin=plan.margin / 100,
     )
+
+
+def with_programs(lock: Lock, plan: Plan, options: sources.Options) -> Lock:
+    """Fetch the apps' programs, and gather the files of the plan's commands."""
+
+    def program(name: str) -> Program | None:
+        if name in plan.commands:
+            from .programs import command
+
+            return command.gather(name, plan.commands[name], keep=plan.target != "local")
+        if wanted := catalog.benchmarks()[name].programs:
+            from .programs import debian
+
+            return debian.fetch(wanted, options)
+        return None
+
+    tasks = (structs.replace(task, program=program(task.name)) for task in lock.benchmarks)
+    return structs.replace(lock, benchmarks=tuple(tasks))
+
+
+def _require_consent(found: list[Variant], plan: Plan) -> None:
+    for variant in found:
+        paths = [name for name in variant.knobs() if name.startswith("/")]
+        if paths and not (variant.kernel or variant.unavailable or plan.machine_knobs):
+            raise InputError(
+                f"{variant.name} sets {paths[0]}, which reaches every process of this machine. "
+                "Allow that with --machine-knobs: it is put back afterwards."
+            )
 
 
 def lock_plan(plan: Plan, options: sources.Options, probe: bool = True) -> Lock:
@@ -53,6 +93,7 @@ def lock_plan(plan: Plan, options: sources.Options, probe: bool = True) -> Lock:
     changes += [(configs.appended(text),) for text in plan.append]
     kernels = [configs.split_variant(text) for text in plan.kernels]
     listed = [configs.split_variant(text) for text in plan.variants]
+    lock = with_programs(lock, plan, options)
 
     if plan.target == "local":
         if kernels or listed or plan.cmdline:
@@ -69,15 +110,32 @@ def lock_plan(plan: Plan, options: sources.Options, probe: bool = True) -> Lock:
     else:
         found = _default_plan(plan, changes, options, probe)
 
+    _require_consent(found, plan)
     lock = structs.replace(lock, variants=_distinct(found))
     return structs.replace(lock, changes=tuple(_code_changes(lock)))
 
 
-def restore_kernels(lock: Lock, plan: Plan, options: sources.Options) -> None:
-    """Fetch or build again, by their pinned names, a run's kernels that have left the cache."""
+def restore(lock: Lock, plan: Plan, options: sources.Options) -> None:
+    """Fetch or build again, by their pinned names, what a run needs and the cache has lost."""
+    from .programs import shelf
+
+    # A local command runs where it lies, so it must still be the same there.
+    local = any(not variant.kernel for variant in lock.variants)
+    for task in lock.benchmarks:
+        if task.program and (not shelf.has(task.program) or (local and task.program.run)):
+            alone = structs.replace(lock, benchmarks=(task,))
+            if with_programs(alone, plan, options) != alone:
+                raise InputError(
+                    f"the files of {task.name} have changed since this run began. Start a new "
+                    "run with another --out."
+                )
     for variant in lock.variants:
         if (kernel := variant.kernel) and not kernel.failure and not store.has(kernel):
+            changes = [
+                v.configs for v in lock.variants if v.kernel and v.kernel.name == kernel.name
+            ]
             recipe = variants.with_recipe(options, plan)
+            recipe = variants.like_debian(recipe, *_origin(kernel), changes)
             variants.kernels_of(kernel.pinned, kernel.pinned, variant.configs, recipe)
             if not store.has(kernel):
                 raise InputError(
@@ -86,19 +144,35 @@ def restore_kernels(lock: Lock, plan: Plan, options: sources.Options) -> None:
                 )
 
 
+def _origin(kernel: Kernel) -> tuple[str, str]:
+    """Return a kernel's name, and the name under which it was built if that differs."""
+    return kernel.name, variants.debian_source(kernel.name) if kernel.build else kernel.name
+
+
 def _tasks(plan: Plan) -> tuple[Task, ...]:
+    taken = {"all", catalog.COMMANDS}
+    taken |= {name for b in catalog.benchmarks().values() for name in (b.name, b.set)}
+    for name in plan.commands:
+        if name in taken or not re.fullmatch(r"[A-Za-z0-9][\w.+-]{0,39}", name, re.ASCII):
+            raise InputError(
+                f"'{name}' cannot name a command. Choose up to 40 letters, digits and dashes "
+                "that name no benchmark or set."
+            )
     sizes = {}
     for pattern, size in plan.sizes.items():
-        for benchmark in catalog.select([pattern]):
+        for benchmark in catalog.select([pattern], plan.commands):
             if not benchmark.size_unit:
                 raise InputError(
                     f"{benchmark.name} has no size to set. See kerndrift list benchmarks."
                 )
             sizes[benchmark.name] = size
-    samples = plan.samples or (PAPER_SAMPLES if plan.paper else 0)
     return tuple(
-        Task(name=benchmark.name, size=sizes.get(benchmark.name, 0), samples=samples)
-        for benchmark in catalog.select(plan.benchmarks)
+        Task(
+            name=benchmark.name,
+            size=sizes.get(benchmark.name, 0),
+            samples=plan.samples or (PAPER_SAMPLES if plan.paper and not benchmark.external else 0),
+        )
+        for benchmark in catalog.select(plan.patterns(), plan.commands)
     )
 
 
@@ -134,22 +208,41 @@ def _with_baseline(wanted: list[_Wanted]) -> list[_Wanted]:
     return wanted
 
 
+def _builder(
+    name: str, changes: list[Change], plan: Plan, options: sources.Options
+) -> Callable[[Change], list[tuple[Kernel, Change]]]:
+    """Return what fetches or builds a kernel for each of `changes`, all from one source."""
+    needed = changes
+    if name.startswith("debian:") and any(c.otherwise for change in changes for c in change):
+        first, *others = sources.resolve(name, options)
+        needed = changes if others else [fitting.with_builds(change, first) for change in changes]
+    source = variants.source_of(name, needed, plan, options)
+    options = variants.like_debian(options, name, source, changes)
+    found = functools.cache(lambda builds: variants.kernels_of(name, source, builds, options))
+
+    def kernels(change: Change) -> list[Kernel]:
+        return found(tuple(config for config in change if config.needs_build()))
+
+    def build(change: Change) -> list[tuple[Kernel, Change]]:
+        if sources.builds(source) and any(c.otherwise or c.every_cause for c in change):
+            first, *others = kernels(change)
+            change = change if others else fitting.with_builds(change, first)
+        return [(kernel, change) for kernel in kernels(change)]
+
+    return build
+
+
 def _booted(
     wanted: list[_Wanted], plan: Plan, options: sources.Options, probe: bool
 ) -> list[Variant]:
     wanted = list(dict.fromkeys(wanted))
     worktree = any(name.endswith(_WORKTREE) for name, _ in wanted)
     options = replace(variants.with_recipe(options, plan), beside_worktree=worktree)
-    origins = {
-        name: variants.source_of(name, [c for n, c in wanted if n == name], plan, options)
+    builders = {
+        name: _builder(name, [c for n, c in wanted if n == name], plan, options)
         for name in dict.fromkeys(name for name, _ in wanted)
     }
-    found = functools.cache(lambda name, c: variants.kernels_of(name, origins[name], c, options))
-    pairs = [
-        (kernel, change)
-        for name, change in wanted
-        for kernel in found(name, tuple(c for c in change if c.needs_build()))
-    ]
+    pairs = [pair for name, change in wanted for pair in builders[name](change)]
     bootable = next((kernel for kernel, _ in pairs if not kernel.failure), None)
     if not bootable:
         raise WorkError(f"{pairs[0][0].name} {pairs[0][0].failure}")

@@ -59,8 +59,8 @@ def _is_trifle(cell: Cell, lock: Lock, plan: Plan) -> bool:
     """Whether settling this count would take much of the run's time, over next to nothing."""
     if plan.max_boots or len(lock.benchmarks) == 1 or abs(cell.change or 0) >= _TRIFLE:
         return False
-    declared = catalog.benchmarks()[cell.benchmark]
-    return declared.size * declared.memory_per_size > _BULKY_BYTES
+    declared = next(catalog.declared(t) for t in lock.benchmarks if t.name == cell.benchmark)
+    return declared.external or declared.size * declared.memory_per_size > _BULKY_BYTES
 
 
 def _needs(cell: Cell, target: targets.Target, plan: Plan) -> dict[str, int]:

@@ -86,7 +86,7 @@ def run_plan(plan: Plan, folder: Path, options: sources.Options, jobs: int, reus
     lock = stored_lock(folder, plan)
     if lock:
         progress.say(f"Resuming the run in {folder}, with the kernels it began with.")
-        resolve.restore_kernels(lock, plan, options)
+        resolve.restore(lock, plan, options)
     lock = lock or resolve.lock_plan(plan, options)
     with held(folder):
         if not (stored := stored_lock(folder, plan)):

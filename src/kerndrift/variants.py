@@ -8,7 +8,7 @@ from msgspec import structs
 from kerndrift_analysis.errors import InputError
 from kerndrift_analysis.records import Config, Kernel, Variant
 
-from . import sources, store
+from . import configs, fitting, sources
 from .plan import Plan
 
 RUNNING = "running"
@@ -47,6 +47,16 @@ def source_of(name: str, changes: list[Change], plan: Plan, options: sources.Opt
     return name
 
 
+def like_debian(
+    options: sources.Options, name: str, source: str, changes: list[Change]
+) -> sources.Options:
+    """Give a small build that stands in for Debian's the features that shipped configs switch."""
+    asked = any(config.name in configs.names() for change in changes for config in change)
+    if source == name or not asked or options.kconfig != "small" or "causes" in options.fragments:
+        return options
+    return replace(options, fragments=("causes", *options.fragments))
+
+
 def kernels_of(name: str, source: str, change: Change, options: sources.Options) -> list[Kernel]:
     builds = tuple(config for config in change if config.needs_build())
     found = sources.resolve(source, replace(options, configs=builds))
@@ -54,26 +64,13 @@ def kernels_of(name: str, source: str, change: Change, options: sources.Options)
 
 
 def make(kernel: Kernel | None, change: Change, target: str, cmdline: str) -> Variant:
+    change = fitting.expanded(change, kernel, target, cmdline)
+    reasons = (fitting.why_not(config, kernel, target) for config in change)
     return Variant(
         name=name_of(kernel.name if kernel else RUNNING, change),
         target=target,
         kernel=kernel,
         configs=change,
         cmdline=cmdline,
-        unavailable=_why_unavailable(kernel, change),
+        unavailable=(kernel and kernel.failure) or next(filter(None, reasons), ""),
     )
-
-
-def _why_unavailable(kernel: Kernel | None, change: Change) -> str:
-    if kernel and kernel.failure:
-        return kernel.failure
-    for config in change:
-        if not kernel:
-            return f"{config.name} needs a reboot; name a kernel to boot it in a guest"
-        if config.needs_build() and not kernel.build:
-            return f"{config.name} needs a build; name the kernel's source, as git:PATH@REV"
-        kconfig = store.kconfig(kernel) if config.needs else None
-        options = "|".join(map(re.escape, config.needs))
-        if kconfig and not re.search(rf"^({options})=y", kconfig, re.MULTILINE):
-            return f"{config.name} cannot apply: this kernel was built without {config.needs[0]}"
-    return ""

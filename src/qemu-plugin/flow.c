@@ -40,6 +40,9 @@ static struct task *task, *sleeping[BUCKETS];
 static const struct block *previous;
 static uint64_t outgoing_stack, incoming_stack;
 static uint32_t armed;
+/* While other programs run: the one function that stands for all of userspace, which is left out.
+ */
+static const struct symbol *foreign;
 bool flow_following;
 
 static struct task *new_task(void)
@@ -105,9 +108,16 @@ static bool booking(void)
 	return tally.sampling && !task->interrupts && !task->intruder;
 }
 
+static bool is_foreign(void)
+{
+	return foreign && task->node->symbol == foreign;
+}
+
 static void book(uint64_t instructions)
 {
-	if (booking())
+	if (is_foreign())
+		tally.foreign += instructions;
+	else if (booking())
 		spent_in(task->node)->instructions += instructions;
 	else
 		tally.apart += instructions;
@@ -128,7 +138,7 @@ static void jump_to(const struct symbol *symbol)
 	if (node->symbol == symbol)
 		return;
 	if (symbol->address < KERNEL_START) {
-		task->node = child_of(&root, symbol);
+		task->node = child_of(&root, foreign ? foreign : symbol);
 		return;
 	}
 	for (struct node *up = node; up != task->base && up != &root; up = up->parent)
@@ -204,6 +214,11 @@ static void resume_at(uint64_t address)
 		return;
 
 	/* The block's last instruction runs again, so it had faulted and was booked too early. */
+	if (is_foreign()) {
+		task->pending.action = ACTION_NONE;
+		tally.foreign -= frame->booked_sample == tally.number;
+		return;
+	}
 	if (task->pending.action == ACTION_REP) {
 		if (booking() && frame->booked_sample == tally.number) {
 			tally.repeats--;
@@ -247,6 +262,8 @@ void flow_phase(uint32_t marker)
 		tally_forget_samples();
 		forget_tasks();
 	}
+	if (marker == MARK_BENCHMARK || marker == MARK_EXTERNAL)
+		foreign = marker == MARK_EXTERNAL ? symbol_at(KERNEL_START - 1) : NULL;
 	flow_following = marker == MARK_READY;
 }
 
@@ -269,7 +286,9 @@ static void retire_one(const struct instruction *one)
 
 static void book_repeat(const struct instruction *rep)
 {
-	if (booking()) {
+	if (is_foreign()) {
+		tally.foreign++;
+	} else if (booking()) {
 		tally.repeats++;
 		spent_in(task->node)->events[EVENT_REP_BYTES] += rep->is.operand;
 	} else {
@@ -340,7 +359,8 @@ static void switch_tasks(void)
 	if (!task)
 		task = new_task();
 	task->pending = pending;
-	task->intruder = preempted && !task->seen_in_user;
+	/* Under a real workload, what kernel threads do is mostly work that it left for them. */
+	task->intruder = preempted && !task->seen_in_user && !foreign;
 	outgoing_stack = incoming_stack = 0;
 }
 

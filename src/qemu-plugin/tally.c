@@ -14,7 +14,7 @@ struct row {
 };
 
 struct sample {
-	uint64_t instructions, apart, repeats, interrupts;
+	uint64_t instructions, apart, repeats, interrupts, foreign;
 	struct row *rows;
 	size_t row_count;
 };
@@ -81,7 +81,9 @@ void tally_start_sample(void)
 
 void tally_stop_sample(void)
 {
-	struct sample sample = { 0, tally.apart, tally.repeats, tally.interrupts, NULL, 0 };
+	struct sample sample = {
+		0, tally.apart, tally.repeats, tally.interrupts, tally.foreign, NULL, 0
+	};
 
 	/* After a fork both processes stop the sample. The first counts. */
 	if (!tally.sampling)
@@ -149,8 +151,9 @@ void tally_write(FILE *out)
 
 	fprintf(out, "{\"typical\":%zu,\"samples\":[", typical);
 	for (size_t i = 0; i < sample_count; i++)
-		fprintf(out, "%s[%" PRIu64 ",%" PRIu64 ",%" PRIu64 "]", i ? "," : "",
-			samples[i].instructions, samples[i].apart, samples[i].repeats);
+		fprintf(out, "%s[%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 "]", i ? "," : "",
+			samples[i].instructions, samples[i].apart, samples[i].repeats,
+			samples[i].foreign);
 	fputs("],\"nodes\":[", out);
 	for (size_t i = 0; sample_count && i < samples[typical].row_count; i++) {
 		if (i)

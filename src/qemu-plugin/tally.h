@@ -25,6 +25,7 @@ struct tally {
 	/* Instructions of interrupts, and executions of a rep beyond its first. */
 	uint64_t apart, repeats;
 	uint64_t interrupts;
+	uint64_t foreign; /* instructions of other programs than kerndrift-bench, in userspace */
 };
 
 extern struct tally tally;

@@ -12,6 +12,8 @@ from kerndrift_analysis.records import Config
 from ..paths import data_dir
 
 SMALL = "small"
+# The one fragment that spans versions, and so may name options that a kernel lacks.
+CAUSES = "causes"
 # The source is a copy with no history, so its version would only vary with the folder.
 _ALWAYS = {"CONFIG_LOCALVERSION_AUTO": "n"}
 # Distributions' configs name key files that only their own build machines have.
@@ -80,7 +82,7 @@ def make(base: str, fragments: tuple[str, ...], configs: tuple[Config, ...]) -> 
         if option in options and not Path(options[option].strip('"')).is_absolute():
             options[option] = '""'
     required: dict[str, str] = {}
-    asked = [(f"fragment {name}", read(name), True) for name in fragments]
+    asked = [(f"fragment {name}", read(name), name != CAUSES) for name in fragments]
     asked += [(f"config {c.name}", c.kconfig, not c.lenient) for c in configs]
     for asker, own, strict in asked:
         for typed, value in own.items():

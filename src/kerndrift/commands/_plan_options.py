@@ -1,7 +1,10 @@
 """The flags that stand for a plan's keys, and those that only say how to carry it out."""
 
 import argparse
+import re
 from pathlib import Path
+
+from kerndrift_analysis.errors import InputError
 
 from .. import plan as plans
 from . import add_source_options, percentage, positive
@@ -15,7 +18,21 @@ def _size(text: str) -> tuple[str, int]:
 _size.__name__ = "BENCH=N"
 
 
+def _pairs(texts: list[str] | None, flag: str, shape: str) -> dict[str, str]:
+    for text in texts or ():
+        if not re.match(r"[^=\s]+=", text):
+            raise InputError(f"bad {flag} '{text}'. Write {flag} {shape}.")
+    return {name: value for name, _, value in (text.partition("=") for text in texts or ())}
+
+
 def add_measuring_options(parser: argparse.ArgumentParser, fixed_boots: bool = True) -> None:
+    add = parser.add_argument_group("your own program as a benchmark").add_argument
+    add("--command", action="append", metavar="NAME=LINE", help="a program and its arguments")
+    add("--file", action="append", metavar="PATH", help="a file, folder or program that it needs")
+    add("--env", action="append", metavar="NAME=VALUE", help="a variable of its environment")
+    add("--memory", type=int, metavar="MB", help="a guest's memory, if 640 MB is too little")
+    if not parser.get_default("takes_plan"):
+        add("--plan", type=Path, metavar="PLAN", help="take commands and settings from a plan")
     add = parser.add_argument_group("how to measure").add_argument
     add("--target", metavar="T", help="count, kvm, local or auto (default)")
     add("--cmdline", metavar="PARAMS", help="boot parameters for every variant")
@@ -35,14 +52,34 @@ def add_measuring_options(parser: argparse.ArgumentParser, fixed_boots: bool = T
     add("--counters", action="store_const", const=True, help="performance counters, when timed")
     add("--timeout", type=float, metavar="SECONDS", help="limit for each benchmark")
     add("--boot-timeout", type=float, metavar="SECONDS", help="limit for a kernel to start")
+    add(
+        "--machine-knobs",
+        action="store_const",
+        const=True,
+        help="on target local, let configs set knobs of the whole machine for the run",
+    )
     add("--jobs", type=positive, default=0, metavar="N", help="count boots at once (all CPUs)")
     add("--fresh", action="store_true", help="reuse no counts from earlier runs")
     add("--out", type=Path, metavar="DIR", help="folder for the results; naming it again resumes")
     add_source_options(parser)
 
 
-def plan_from(arguments: argparse.Namespace, path: Path | None, **keys: object) -> plans.Plan:
+def plan_from(arguments: argparse.Namespace, **keys: object) -> plans.Plan:
+    """Return the plan that the options say. Given `keys`, a file's own variants are dropped."""
     given = {key: getattr(arguments, key, None) for key in plans.Plan.__struct_fields__}
     given["sizes"] = dict(arguments.sizes) if arguments.sizes else None
     flags = {key: value for key, value in given.items() if value is not None}
-    return plans.make(path, flags | keys)
+    lines = _pairs(arguments.command, "--command", "NAME='PROGRAM ARGUMENTS'")
+    env = _pairs(arguments.env, "--env", "NAME=VALUE")
+    if lines:
+        files = arguments.file or ()
+        flags["commands"] = {
+            n: {"run": run, "files": files, "env": env} for n, run in lines.items()
+        }
+        if named := getattr(arguments, "benchmarks", None):
+            flags["benchmarks"] = [*named, *lines]
+    elif env or arguments.file:
+        raise InputError("--file and --env belong to a command. Add --command NAME='PROGRAM'.")
+    if keys:
+        flags |= dict.fromkeys(("kernels", "configs", "append", "variants"), ()) | keys
+    return plans.make(arguments.plan, flags)

@@ -89,7 +89,7 @@ def _changed(subject: Subject, change: Change, compiled: bool = False) -> Subjec
         system = replace(
             system,
             cmdline=f"{system.cmdline} {config.cmdline}",
-            files={**system.files, **getattr(config, "knobs", {})},
+            files={**system.files, **config.knobs},
         )
     return replace(
         subject,

@@ -45,7 +45,7 @@ def open_session(
     arguments: argparse.Namespace, good: str, bad: str, folder: Path
 ) -> AbstractContextManager[tuple[Prober, Point, Point]]:
     keys = {"variants": [good, bad], "benchmarks": [arguments.benchmark]}
-    plan = _plan_options.plan_from(arguments, None, **keys)
+    plan = _plan_options.plan_from(arguments, **keys)
     model = models.load(arguments.model) if arguments.modelled or arguments.model else None
     measurer = Measurer(folder / BOOTS_FOLDER, arguments.jobs, not arguments.fresh)
     return session.opened(plan, folder, source_options(arguments), measurer, model)

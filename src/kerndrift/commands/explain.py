@@ -61,17 +61,19 @@ def _stored(name: str) -> Side | None:
 
 
 def _measured(names: list[str], arguments: argparse.Namespace) -> dict[str, Side]:
-    if [benchmark.name for benchmark in catalog.select([arguments.benchmark])][1:]:
+    asked = _plan_options.plan_from(arguments, benchmarks=[arguments.benchmark])
+    first, *others = catalog.select([arguments.benchmark], asked.commands)
+    if others:
         raise InputError(f"'{arguments.benchmark}' is several benchmarks. Name one to explain.")
-    arguments.benchmark = catalog.select([arguments.benchmark])[0].name
-    target = "count" if arguments.target in (None, "auto") else arguments.target
+    arguments.benchmark = first.name
+    target = "count" if asked.target == "auto" else asked.target
     if target == "count" and _plugin.problem():
         raise InputError(f"cannot explain: {_plugin.hindrance(None)}")
     options = source_options(arguments)
     for name in names:
         require_single(name)
     keys = {"variants": names, "benchmarks": [arguments.benchmark], "target": target}
-    plan = _plan_options.plan_from(arguments, None, **keys, counters=target != "count")
+    plan = _plan_options.plan_from(arguments, **keys, counters=target != "count")
     folder = arguments.out or runfolder.new_name()
     run = runfolder.run_plan(plan, folder, options, arguments.jobs, not arguments.fresh)
     say(f"Results are in {folder}")

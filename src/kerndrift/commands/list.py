@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Sequence
 
-from kerndrift_analysis.records import FORMAT
+from kerndrift_analysis.records import FORMAT, Config
 from kerndrift_analysis.text import console, plain
 
 from .. import catalog, configs, sources
@@ -13,6 +13,20 @@ from . import add_source_options, print_json, source_options
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("what", choices=("benchmarks", "configs", "kernels"))
     add_source_options(parser)
+
+
+def _means(config: Config) -> str:
+    means = {"all": config.every_cause, "build": config.needs_build(), "boot": config.cmdline}
+    return next((name for name, used in means.items() if used), "knob")
+
+
+def _about(config: Config) -> str:
+    parts = (
+        ("", config.summary),
+        ("It protects ", config.protects),
+        ("Without it, ", config.gives_up),
+    )
+    return " ".join(f"{start}{text}." for start, text in parts if text)
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -25,7 +39,7 @@ def main(arguments: argparse.Namespace) -> int:
         ]
     elif arguments.what == "configs":
         found = known = [configs.load(name) for name in configs.names()]
-        rows = [(config.name, config.cmdline, config.summary) for config in known]
+        rows = [(config.name, _means(config), _about(config)) for config in known]
     else:
         found = kernels = sources.available(source_options(arguments))
         rows = [(kernel.name, "cached" * kernel.cached, kernel.origin) for kernel in kernels]

@@ -16,6 +16,7 @@ from . import EXIT_FAILED, _plan_options, compare, print_json, source_options
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("plan", nargs="?", type=Path, metavar="PLAN", help="a TOML file")
+    parser.set_defaults(takes_plan=True)
     what = parser.add_argument_group("what to measure (each may be repeated)")
     for flag, key, metavar, text in (
         ("--kernel", "kernels", "K", "debian:6.12, debian:all, installed:VERSION, a URL or a path"),
@@ -31,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    plan = _plan_options.plan_from(arguments, arguments.plan)
+    plan = _plan_options.plan_from(arguments)
     folder = arguments.out or runfolder.new_name()
     if arguments.dry_run:
         return _dry_run(plan, folder, arguments)

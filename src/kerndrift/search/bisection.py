@@ -223,4 +223,4 @@ class Bisector:
             words += [f"--kconfig={plan.kconfig}"] * bool(plan.kconfig)
             words += [f"--fragment={fragment}" for fragment in plan.fragments]
         words += [f"--size={benchmark.name}={benchmark.size}"] * bool(benchmark.size)
-        return shlex.join(words)
+        return shlex.join(words + plan.command_flags(benchmark.name))

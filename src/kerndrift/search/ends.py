@@ -106,6 +106,12 @@ def space_between(
 
 
 def _within_one_kernel(good: Point, bad: Point, prober: Prober) -> Space:
+    turned = [{c for c in point.change if c.knobs or c.every_cause} for point in (good, bad)]
+    if differing := turned[0] ^ turned[1]:
+        raise InputError(
+            f"the ends differ in {min(c.name for c in differing)}, whose knobs are not searched. "
+            "Use kerndrift attribute, or give both ends that config."
+        )
     builds = [[c for c in point.change if c.needs_build()] for point in (good, bad)]
     same_words = sorted(spaces.words(good)) == sorted(spaces.words(bad))
     if builds[0] == builds[1] and not same_words:

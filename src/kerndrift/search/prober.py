@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from kerndrift_analysis.compare import failures, jump
+from kerndrift_analysis.compare import cost_metric, failures, jump
 from kerndrift_analysis.errors import InputError
 from kerndrift_analysis.files import write_atomically
 from kerndrift_analysis.model import Model
@@ -111,13 +111,14 @@ class Prober:
     def _figure(self, point: Point, boot: Boot) -> float | None:
         alone = msgspec.structs.replace(self.lock, variants=(self.resolved[point],))
         result = boot.result(self.lock.benchmarks[0].name)
-        failure = next(failures(Run(alone, (boot,), self.folder)), "")
+        run = Run(alone, (boot,), self.folder)
+        failure = next(failures(run), "") or Side.of(run, alone.variants[0]).proof().inapplicable
         if failure or not result or result.status != "ok":
             reason = failure.removeprefix(f"{point.name}: ") or (result.reason if result else "")
             self._skip(point, reason)
             return None
         # One metric serves the whole search, whatever a later kernel would lead with.
-        self.metric = self.metric or result.primary
+        self.metric = self.metric or cost_metric(result)
         if self.metric not in result.metrics:
             self._skip(point, f"it has no symbols, so its {self.metric} cannot be counted")
             return None

@@ -14,7 +14,7 @@ from kerndrift_analysis.model import Model
 from kerndrift_analysis.records import FORMAT
 from kerndrift_analysis.runs import BOOTS_FOLDER, LOCK_NAME, read_stored
 
-from .. import configs, payload, resolve, runfolder, sources, targets, variants
+from .. import catalog, configs, payload, resolve, runfolder, sources, targets, variants
 from ..measure import Measurer
 from ..plan import Plan
 from . import ends
@@ -60,9 +60,9 @@ def opened(
     """Lend a prober that works in `folder`, with the two ends that are the plan's variants."""
     if plan.target == "local":
         raise InputError("a bisection boots other kernels. Choose --target count or kvm.")
-    lock = resolve.bare_lock(plan)
-    if len(lock.benchmarks) > 1:
-        raise InputError(f"'{plan.benchmarks[0]}' is several benchmarks. Name one to bisect.")
+    if catalog.select(plan.patterns(), plan.commands)[1:]:
+        raise InputError(f"'{plan.patterns()[0]}' is several benchmarks. Name one to bisect.")
+    lock = resolve.with_programs(resolve.bare_lock(plan), plan, options)
     # How hard to try may change between attempts; what is measured may not.
     asked = {key: value for key, value in plan.table().items() if key != "max_boots"}
     search = _stored(folder, asked)
@@ -76,6 +76,9 @@ def opened(
         # Here --kconfig is for the builds that a search may go on into, so it makes none itself.
         origin = variants.source_of(good.kernel, [good.change, bad.change], Plan(), options)
         prober.from_source = origin != good.kernel
+        prober.options = variants.like_debian(
+            options, good.kernel, origin, [good.change, bad.change]
+        )
         if not search:
             kernel = ends.variant_of(prober, good).kernel
             assert kernel

@@ -134,6 +134,7 @@ def scan(lists: list[PackageList], pattern: str) -> list[Package]:
                     url=f"{one.mirror}/{quote(row['Filename'])}",
                     size=int(row["Size"]),
                     sha256=row["SHA256"],
+                    depends=row.get("Depends", ""),
                 )
                 packages.append(package)
     return packages

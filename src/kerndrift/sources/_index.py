@@ -37,6 +37,7 @@ class Package(Struct, frozen=True, kw_only=True):
     url: str
     size: int
     sha256: str
+    depends: str = ""
 
 
 class PackageList(Struct, frozen=True, kw_only=True):

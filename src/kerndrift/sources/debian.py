@@ -105,10 +105,10 @@ def package_version(name: str, wanted: str, options: Options) -> str:
             raise
         options.say(f"Using a cached {name}{_because(error, options)}")
     if not fitting():
-        have = ", ".join(sorted(versions, key=_version_key))
+        have = ", ".join(sorted(versions, key=version_key))
         hint = f"It has {have}." if have else "Name another line, or a git tree."
         raise InputError(f"the Debian mirror has no {name} of version {wanted}. {hint}")
-    return max(fitting(), key=_version_key)
+    return max(fitting(), key=version_key)
 
 
 def fetch_package(name: str, options: Options, version: str | None = None) -> Path:
@@ -117,7 +117,7 @@ def fetch_package(name: str, options: Options, version: str | None = None) -> Pa
 
     def cached() -> Path | None:
         paths = [path for path in folder.glob("*.deb") if version in (None, path.stem)]
-        return max(paths, key=lambda path: _version_key(path.stem), default=None)
+        return max(paths, key=lambda path: version_key(path.stem), default=None)
 
     def download(index: Index) -> Path:
         from . import _apt
@@ -130,7 +130,7 @@ def fetch_package(name: str, options: Options, version: str | None = None) -> Pa
             hint = f"It has {versions}." if versions else "Check the name."
             what = f"{name} {version}" if version else name
             raise PackageGone(f"the Debian mirror has no package {what}. {hint}")
-        package = max(fitting, key=lambda p: _version_key(p.version))
+        package = max(fitting, key=lambda p: version_key(p.version))
         path = folder / f"{package.version}.deb"
         if not path.is_file():
             with store.scratch() as work:
@@ -235,7 +235,7 @@ def _images(packages: Iterable[Package]) -> list[Package]:
             [int(number) for number in _release(package).split(".")],
             package.suite != "sid",
             int(backport[1]) if backport else float("inf"),
-            _version_key(package.version),
+            version_key(package.version),
             package.name.startswith("linux-binary-"),  # Then linux-image is an empty package.
             package.suite,
         )
@@ -246,7 +246,7 @@ def _images(packages: Iterable[Package]) -> list[Package]:
     return sorted(fitting, key=order)
 
 
-def _version_key(version: str) -> list[list[tuple[list[int], int]]]:
+def version_key(version: str) -> list[list[tuple[list[int], int]]]:
     """Return a key that orders versions as dpkg does."""
     epoch, _, rest = version.rpartition(":")
     upstream, _, revision = rest.rpartition("-") if "-" in rest else (rest, "", "")

@@ -13,7 +13,7 @@ from msgspec import structs
 from kerndrift_analysis import profiles
 from kerndrift_analysis.files import write_atomically
 from kerndrift_analysis.profiles import Profile
-from kerndrift_analysis.records import Kernel, Metric, Result
+from kerndrift_analysis.records import KERNEL_ONLY, Kernel, Metric, Result
 
 from .. import store
 from ..paths import binary
@@ -107,10 +107,13 @@ def merged(outcome: Outcome, output: bytes) -> Outcome:
 
 
 def _counted(result: Result, profile: Profile) -> Result:
-    raw = tuple(sample.instructions for sample in profile.samples)
+    def per_operation(number: int) -> float:
+        return number if result.batch == 1 else round(number / result.batch, 3)
+
+    raw = tuple(per_operation(sample.instructions) for sample in profile.samples)
     ranked, points = sorted(raw), min(len(raw), _QUANTILES)
     metric = Metric(
-        unit="instructions",
+        unit=KERNEL_ONLY if result.external else "instructions",
         better="lower",
         value=raw[profile.typical],
         converged=True,
@@ -127,5 +130,5 @@ def _counted(result: Result, profile: Profile) -> Result:
         result,
         primary="instructions",
         metrics=result.metrics | {"instructions": metric},
-        events=dict(sorted(events.items())),
+        events={name: per_operation(number) for name, number in sorted(events.items())},
     )

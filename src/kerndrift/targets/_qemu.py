@@ -95,7 +95,8 @@ def measure(
     extra = {"clock": "icount", "raw": True} if counted else {}
     entries = {
         "kerndrift-bench": payload.Entry(binary("kerndrift-bench").read_bytes()),
-        "job.json": payload.Entry(payload.job(request, dir="/tmp", **extra)),
+        "job.json": payload.Entry(payload.job(request, dir="/scratch", **extra)),
+        **payload.carried(request),
     }
     patience = _process.patience(request, machine.boot_seconds, counted)
     ending = run(machine, entries, patience, watch, files)

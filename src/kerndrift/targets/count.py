@@ -62,7 +62,8 @@ class Count:
         # The image's path holds its hash.
         programs = ("kerndrift-bench", "kerndrift-init", "kerndrift-plugin.so")
         hashes = [payload.sha256_of(name) for name in programs]
-        return [self.command(request), payload.job(request), hashes, _qemu.version()]
+        carried = [task.program for task in request.benchmarks]
+        return [self.command(request), payload.job(request), hashes, carried, _qemu.version()]
 
     def perform(self, request: Request, watch: Watch) -> Outcome:
         with MemoryFile() as counts:

@@ -1,0 +1,15 @@
+/* The benchmark behind every command that a plan names. It is in no set, and so is not listed. */
+#include "external.h"
+#include "registry.h"
+
+const struct benchmark command_benchmark = {
+	.name = "command",
+	.set = "",
+	.summary = "A command of the plan's",
+	.revision = 1,
+	.external = true,
+	.samples = 5,
+	.count_samples = 4,
+	.seconds = 600,
+	.sample = time_command,
+};

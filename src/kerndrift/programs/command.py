@@ -1,0 +1,173 @@
+"""A user's command: finding its program, interpreter and libraries, to carry them into a guest."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from msgspec import structs
+
+from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.records import Program
+
+from ..plan import Command
+from . import shelf
+
+_LARGEST = 1 << 30
+_LONGEST_LINE = 8000
+_MOST_LINKS = 40
+_GUESTS_OWN = ("proc", "sys", "dev", "scratch", "init", "job.json", "kerndrift-bench")
+_X86_64 = b"\x3e\0"
+
+
+@dataclass
+class _Luggage:
+    """Files by their paths, with every folder and link on the way to them."""
+
+    name: str
+    env: dict[str, str]
+    files: dict[str, Path] = field(default_factory=dict)
+    program_folders: list[str] = field(default_factory=list)
+    library_folders: list[str] = field(default_factory=list)
+    size: int = 0
+    _opened: set[Path] = field(default_factory=set)
+
+    def reach(self, path: Path, links: int = 0) -> Path:
+        """Take what it needs to get to `path` under that very name. Return where it leads."""
+        at = Path("/")
+        for part in path.absolute().parts[1:]:
+            at = at.parent if part == ".." else at / part
+            if at.name and at.parts[1] in _GUESTS_OWN:
+                raise InputError(
+                    f"{self.name} needs {path}, but a guest has its own /{at.parts[1]}. Move it."
+                )
+            if at.name:
+                at.lstat()
+                self.files[str(at)[1:]] = at
+            if at.is_symlink():
+                if links > _MOST_LINKS:
+                    raise InputError(f"{self.name} needs {path}, a loop of links. Mend it.")
+                at = self.reach(at.parent / at.readlink(), links + 1)
+        return at
+
+    def take(self, named: Path) -> None:
+        path = self.reach(named)
+        if path in self._opened:
+            return
+        self._opened.add(path)
+        if path.is_dir():
+            for child in path.iterdir():
+                if child.is_file() or child.is_dir():
+                    self.take(child)
+            return
+        if not path.is_file():
+            raise InputError(f"{self.name} needs {named}, which is no plain file. Leave it out.")
+        self.size += path.stat().st_size
+        if self.size > _LARGEST:
+            raise InputError(f"the files of {self.name} are over 1 GiB with {named}. Name fewer.")
+        with path.open("rb") as stream:
+            start = stream.read(256)
+        if start.startswith(b"\x7fELF") and start[18:20] == _X86_64:
+            self._take_libraries(path)
+        elif start.startswith(b"#!") and os.access(path, os.X_OK):
+            self._take_interpreter(os.fsdecode(start[2:].partition(b"\n")[0]).split(" "))
+
+    def program(self, word: str) -> Path | None:
+        found = shutil.which(word, path=self.env.get("PATH"))
+        if found:
+            self.program_folders.append(str(Path(found).absolute().parent))
+            self.take(Path(found))
+        return Path(found).absolute() if found else None
+
+    def _take_interpreter(self, words: list[str]) -> None:
+        first, *rest = [word for word in words if word] or [""]
+        # A script that is only among the files may never be run, so a lack is left to show then.
+        if self.program(first) and Path(first).name == "env":
+            self.program(next((word for word in rest if word[0] != "-" and "=" not in word), ""))
+
+    def _take_libraries(self, path: Path) -> None:
+        if not shutil.which("ldd"):
+            raise InputError(f"cannot find the libraries of {path} without ldd. Install it.")
+        env = {"LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")} | self.env
+        env = {
+            "PATH": os.environ.get("PATH", os.defpath),
+            "LD_LIBRARY_PATH": env["LD_LIBRARY_PATH"],
+        }
+        listing = os.fsdecode(subprocess.run(["ldd", path], env=env, capture_output=True).stdout)
+        for asked, library in re.findall(r"(?m)^\t(\S+ => )?([./].*) \(0x\w+\)$", listing):
+            self._opened.add(real := self.reach(Path(library)))
+            self.library_folders += [str(Path(library).absolute().parent)] * bool(asked and real)
+        lost = re.search(r"(\S+) => not found", listing)
+        if lost and path.suffix != ".so" and ".so." not in path.name:
+            raise InputError(
+                f"{path} needs {lost[1]}, which cannot be found. Install it, or name its folder "
+                "in LD_LIBRARY_PATH."
+            )
+
+
+def _words(name: str, run: str | tuple[str, ...]) -> list[str]:
+    if not isinstance(run, str):
+        return list(run)
+    try:
+        words = shlex.split(run)
+        lexer = shlex.shlex(run, punctuation_chars=True)
+        lexer.whitespace_split, lexer.commenters = True, ""
+        operator = next((word for word in lexer if re.fullmatch("[|&;<>]+", word)), None)
+    except ValueError as error:
+        raise InputError(f"cannot read the command {name}: {error}. Mend its quotes.") from error
+    if operator:
+        raise InputError(
+            f"the command {name} has a '{operator}', but no shell runs it. Write sh -c '...', "
+            "and name the programs that it calls with --file."
+        )
+    return words
+
+
+def gather(name: str, command: Command, keep: bool) -> Program:
+    """Return the command with all its files. With `keep`, they are copied into the cache."""
+    words = _words(name, command.run)
+    variables = [f"{key}={value}" for key, value in command.env.items()]
+    line = "".join(words + variables)
+    if not words or "\0" in line or len(line.encode()) > _LONGEST_LINE:
+        raise InputError(f"the command {name} is empty or too long. Name a program or a script.")
+    luggage = _Luggage(name, command.env)
+    try:
+        program = luggage.program(os.path.expanduser(words[0]))  # noqa: PTH111
+        if not program:
+            raise InputError(
+                f"cannot run {words[0]}, the program of {name}: it is not on PATH, or not "
+                "executable. Give its path, as ./PROGRAM."
+            )
+        for text in command.files:
+            path = Path(text).expanduser()
+            if path.exists() or "/" in text or not luggage.program(text):
+                luggage.take(path)
+        # An argument that names a file beside the plan is surely read.
+        for word in words[1:]:
+            if not word.startswith(("/", "..")) and os.path.isfile(word):  # noqa: PTH113
+                luggage.take(Path(word))
+        folder = luggage.reach(Path.cwd())
+        found = (shelf.add if keep else shelf.describe)(luggage.files)
+    except OSError as error:
+        raise InputError(
+            f"cannot read {error.filename}, which {name} needs: {error.strerror}. Check the path."
+        ) from error
+
+    def joined(folders: list[str]) -> str:
+        return ":".join(dict.fromkeys(folders))
+
+    env = {
+        "PATH": joined([*luggage.program_folders, "/usr/local/bin", "/usr/bin", "/bin"]),
+        "LD_LIBRARY_PATH": joined(luggage.library_folders),
+        "HOME": "/tmp",
+    } | command.env
+    return structs.replace(
+        found,
+        origin=str(program),
+        run=(str(program), *words[1:]),
+        folder=str(folder),
+        env=tuple(f"{key}={value}" for key, value in env.items() if value or key in command.env),
+    )

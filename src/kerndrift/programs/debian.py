@@ -1,0 +1,123 @@
+"""An app's programs from Debian's stable packages, with every library. Nothing is installed."""
+
+import hashlib
+import platform
+import re
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import Struct, structs
+
+from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.records import Program
+
+from .. import store
+from ..paths import cache_dir
+from ..sources import Options, _index
+from ..sources._index import Index, Package, PackageGone
+from . import shelf
+
+_LIBRARY_PACKAGE = r"(?:lib|zlib)\S+"
+_LIBRARY = r"(usr/)?lib/x86_64-linux-gnu/[^/]+\.so[.\w]*"
+_LOADER = "ld-linux-x86-64.so.2"
+
+
+class _Fetched(Struct, frozen=True, kw_only=True):
+    format: int = 1
+    program: Program
+
+
+def fetch(wanted: str, options: Options) -> Program:
+    """Return the files `PACKAGE:PATH...` in one folder. They stay as they are until --refresh."""
+    memo = cache_dir() / "programs" / f"{hashlib.sha256(wanted.encode()).hexdigest()[:16]}.json"
+    known = store.load(memo, _Fetched)
+    started = time.time()
+    if known and shelf.has(known.program) and not (options.refresh and wanted not in _refreshed):
+        return known.program
+    index = _index.current(options, insist=lambda: True)
+    try:
+        program = _unpacked(wanted, index, options)
+    except PackageGone:
+        program = _unpacked(wanted, _index.newer_than(started, options), options)
+    store.save(memo, _Fetched(program=program))
+    _refreshed.add(wanted)
+    return program
+
+
+_refreshed: set[str] = set()
+
+
+def _stable(index: Index, names: set[str]) -> dict[str, Package]:
+    """Return the newest release's libraries and the named packages, with its security updates."""
+    from ..sources import _apt
+    from ..sources.debian import version_key
+
+    releases = [one.suite for one in index.lists if one.suite != "sid" and "-" not in one.suite]
+    suites = (releases[-1], f"{releases[-1]}-security") if releases else ("sid",)
+    lists = [one for one in index.lists if one.suite in suites]
+    packages = _apt.scan(lists, f"(?:{'|'.join([_LIBRARY_PACKAGE, *map(re.escape, names)])})")
+    newest: dict[str, Package] = {}
+    for package in packages:
+        other = newest.setdefault(package.name, package)
+        if other is not package and version_key(package.version) > version_key(other.version):
+            newest[package.name] = package
+    if lacking := names - newest.keys():
+        raise InputError(f"the Debian mirror has no package {min(lacking)}. Name another mirror.")
+    return newest
+
+
+def _dependencies(roots: list[str], packages: dict[str, Package]) -> Iterator[Package]:
+    """Yield the packages that hold libraries, the nearest first."""
+    queue = list(roots)
+    for name in queue:
+        yield packages[name]
+        named = (part.split()[0] for part in packages[name].depends.split(",") if part.strip())
+        queue += [
+            other for other in dict.fromkeys(named) if other in packages and other not in queue
+        ]
+
+
+def _dynamic(path: Path) -> tuple[str, list[str]]:
+    """Return the name by which a library is asked for, and the libraries that it asks for."""
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.elffile import ELFFile
+
+    with path.open("rb") as stream:
+        try:
+            sections = list(ELFFile(stream).iter_sections("SHT_DYNAMIC"))
+        except ELFError:
+            return "", []
+        tags = [tag for section in sections for tag in section.iter_tags()]  # type: ignore[attr-defined]
+    own = next((tag.soname for tag in tags if tag.entry.d_tag == "DT_SONAME"), "")
+    return own, [tag.needed for tag in tags if tag.entry.d_tag == "DT_NEEDED"]
+
+
+def _unpacked(wanted: str, index: Index, options: Options) -> Program:
+    from .. import archives
+    from ..sources import _apt
+
+    if platform.machine() != "x86_64":
+        options.say("The apps are x86-64 programs, so here they run only in guests.")
+    paths = [entry.partition(":")[::2] for entry in wanted.split()]
+    roots = list(dict.fromkeys(name for name, _ in paths))
+    packages = _stable(index, set(roots))
+    origin = ", ".join(f"{name} {packages[name].version}" for name in roots)
+    options.say(f"Fetching {origin} with their libraries, once.")
+    pattern = "|".join([_LIBRARY, *(re.escape(path) for _, path in paths)])
+    missing = {Path(path).name for _, path in paths} | {_LOADER}
+    offered: dict[str, Path] = {}
+    files: dict[str, Path] = {}
+    with store.scratch() as work:
+        for package in _dependencies(roots, packages):
+            deb = _apt.download(package, work, lambda line: None)
+            for name, copy in archives.extract(deb, package.name, pattern, work).items():
+                copy.chmod(0o755)
+                offered |= {Path(name).name: copy, _dynamic(copy)[0]: copy}
+            while found := missing & offered.keys():
+                files |= {name: offered[name] for name in found}
+                needed = {library for name in found for library in _dynamic(offered[name])[1]}
+                missing = (missing | needed) - files.keys()
+            if not missing:
+                return structs.replace(shelf.add(files), origin=origin)
+    raise InputError(f"Debian's {origin} lack {min(missing)}. Upgrade kerndrift.")
