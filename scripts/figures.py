@@ -152,6 +152,45 @@ def bisect_commits() -> None:
     report("bisect of 64 commits", float(case.attrib["time"]), 720)
 
 
+@figure
+def causes() -> None:
+    """The rows of docs/configs.md. The first time, building its kernels takes half an hour."""
+    document = kerndrift("run", str(ROOT / "configs/plans/causes.toml"), "--out=causes")[1]
+    for name in dict.fromkeys(cell["new"] for cell in document["comparisons"]):
+        cells = [cell for cell in document["comparisons"] if cell["new"] == name]
+        moved = [cell for cell in cells if cell["verdict"] in ("slower", "faster")]
+        counted = sorted(moved, key=lambda cell: -abs(cell["change"]))[:3]
+        modelled = sorted(
+            (cell for cell in moved if cell["modelled"]),
+            key=lambda c: -abs(c["modelled"]["change"]),
+        )[:2]
+        columns = [
+            f"`{name.partition(',')[2]}`",
+            f"{len(moved)} ({sum(cell['verdict'] == 'inconclusive' for cell in cells)})",
+            ", ".join(f"`{c['benchmark']}` {c['change']:+.1%}" for c in counted if c["change"]),
+            ", ".join(f"`{c['benchmark']}` {c['modelled']['change']:+.0%}" for c in modelled),
+            next((cell["reason"] for cell in cells if cell["verdict"] == "missing"), ""),
+        ]
+        print(f"| {' | '.join(columns)} |", flush=True)
+
+
+@figure
+def attribute() -> None:
+    warm("debian:6.1")
+    ends = ("debian:6.1,no-retpoline,no-hardened-usercopy", "debian:6.1")
+    seconds, found = kerndrift("attribute", "poll", *ends, "--target=count", "--fresh")
+    report("attribute poll", seconds, 120, found["outcome"])
+
+
+@figure
+def apps() -> None:
+    warm("debian:5.10", "debian:6.12", "debian:7.3")
+    variants("--kernel=debian:6.12", "--bench=apps")
+    for name in ("debian:5.10", "debian:6.12", "debian:7.3", "debian:7.3,no-mitigations"):
+        flags = ("--bench=apps", "--target=count", "--boots=1", "--fresh")
+        report(f"apps on {name}", kerndrift("run", f"--variant={name}", *flags)[0], 180)
+
+
 def main() -> None:
     try:
         if unknown := set(sys.argv[1:]) - set(FIGURES):

@@ -70,7 +70,7 @@ def own_cache():
     shared.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=shared, prefix="test-") as home:
         Path(home, "kerndrift").mkdir()
-        for name in ("kernels", "debian"):
+        for name in ("kernels", "debian", "programs"):
             (shared / name).mkdir(exist_ok=True)
             Path(home, "kerndrift", name).symlink_to(shared / name)
         own = {"XDG_CACHE_HOME": home, "PYTHONPATH": PYTHONPATH, "COLUMNS": "80"}

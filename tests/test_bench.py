@@ -87,9 +87,9 @@ def test_every_set_runs_without_privileges_and_leaves_nothing():
         assert not processes_of(program)
     declared = results("--list")
     assert found.keys() == declared.keys()
-    assert {row["set"] for row in declared.values()} == {"core", "extra", "uring"}
+    assert {row["set"] for row in declared.values()} == {"apps", "core", "extra", "uring"}
     for name, row in found.items():
-        optional = declared[name]["set"] == "uring" or declared[name]["two_cpus"]
+        optional = declared[name]["set"] in ("apps", "uring") or declared[name]["two_cpus"]
         if row["status"] == "skipped" and (optional or name == "huge-fault"):
             assert row["reason"]
         else:

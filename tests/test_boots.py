@@ -47,6 +47,7 @@ def test_the_same_inputs_give_the_same_figures_and_can_be_reused(kerndrift, kern
 
 def test_every_benchmark_runs_in_a_guest(kerndrift, kernels):
     small = [f"--size=big-{name}=100" for name in ("read", "write", "munmap", "fork")]
+    small += [f"--size={name}=100" for name in ("redis-*", "apache", "nginx")]
     flags = ("--kernel", kernels[-1], "--bench", "all", "--samples", 2, "--boots", 1, *small)
     kerndrift(*COUNT, *flags, "--out", "out")
     (boot,) = kerndrift.boots("out")

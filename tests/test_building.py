@@ -23,7 +23,7 @@ GETPID = "SYSCALL_DEFINE0(getpid)\n{\n"
 NOPS = '\tasm volatile("nop; nop; nop");\n'
 # Options that add code which poll never runs.
 BYSTANDERS = [
-    *("RD_GZIP", "RD_BZIP2", "RD_LZMA", "RD_LZO", "BINFMT_SCRIPT", "BINFMT_MISC", "UNIX_DIAG"),
+    *("RD_GZIP", "RD_BZIP2", "RD_LZMA", "RD_LZO", "RD_LZ4", "BINFMT_MISC", "UNIX_DIAG"),
     *("NETLINK_DIAG", "CONFIGFS_FS", "NLS", "NLS_ASCII", "NLS_UTF8", "NLS_ISO8859_1", "XZ_DEC"),
 ]
 

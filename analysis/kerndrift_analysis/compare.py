@@ -14,6 +14,9 @@ from .sides import Pair, Side
 # Timed runs that were not interleaved differ by the machine's drift, which no number of boots
 # within them can show.
 _DRIFT = 0.03
+# How the processes of a real workload happen to take turns moves its count, by up to 2% for the
+# apps. Two seeds may well hide that, and a user's own command may vary more.
+_SCHEDULING = 0.06
 
 
 class Modelled(Struct, frozen=True, kw_only=True):
@@ -235,7 +238,8 @@ def jump(boot: Boot, benchmark: str) -> float:
     if boot.clock.source != "icount":
         return boot.clock.step / result.batch if metric.unit == boot.clock.unit else 0
     ranked = metric.quantiles
-    return ranked[len(ranked) // 2] - ranked[len(ranked) // 8] if len(ranked) >= 8 else 0
+    among_samples = ranked[len(ranked) // 2] - ranked[len(ranked) // 8] if len(ranked) >= 8 else 0
+    return among_samples + _SCHEDULING * metric.value * result.external
 
 
 def _with_events(cell: Cell, base: Side, new: Side, rule: Rule, model: Model) -> Cell:

@@ -98,7 +98,7 @@ struct decoded decode(const uint8_t *bytes, size_t length)
 	memcpy(code, bytes, length < LONGEST ? length : LONGEST);
 	memcpy(&marker, code + 3, sizeof(marker));
 	if (length == MARKER_LENGTH && !memcmp(code, "\x0f\x1f\x80", 3) &&
-	    marker >= MARK_BENCHMARK && marker <= MARK_DONE)
+	    marker >= MARK_BENCHMARK && marker <= MARK_EXTERNAL)
 		return (struct decoded){ ACTION_MARKER, EVENT_NONE, marker };
 
 	op = read_prefixes(code, &prefixes);

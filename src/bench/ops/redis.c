@@ -106,7 +106,7 @@ static void time_lrange(struct run *run)
 		  .summary = "Redis " what ", " CONNECTIONS " connections", .external = true, \
 		  .programs = "redis-tools:usr/bin/redis-check-rdb "                          \
 			      "redis-tools:usr/bin/redis-benchmark",                          \
-		  .size = 100000, .count_size = 4000, .size_unit = "requests", .samples = 1,  \
+		  .size = 100000, .count_size = 5000, .size_unit = "requests", .samples = 1,  \
 		  .count_samples = 1, .seconds = 180, .setup = start_redis,                   \
 		  .sample = time_##command)
 

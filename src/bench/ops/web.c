@@ -96,7 +96,7 @@ static void time_requests(struct run *run)
 	BENCHMARK(.name = #server, .set = "apps", .revision = 1, .external = true,               \
 		  .summary = title " under ab, 100 connections",                                 \
 		  .programs = "apache2-utils:usr/bin/ab " files, .size = 100000,                 \
-		  .count_size = 1500, .size_unit = "requests", .samples = 1, .count_samples = 1, \
+		  .count_size = 1000, .size_unit = "requests", .samples = 1, .count_samples = 1, \
 		  .seconds = 180, .setup = start_##server, .sample = time_requests)
 
 WEB(apache, "Apache",

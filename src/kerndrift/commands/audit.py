@@ -151,8 +151,10 @@ def _in_folder(folder: Path, options: sources.Options) -> list[Path]:
 
 
 def _text(path: str) -> str:
+    """Return what the file holds, or all files of a pattern if they agree."""
     try:
-        return Path(path).read_text(encoding="utf-8", errors="replace").strip()
+        texts = {file.read_text("utf-8", "replace").strip() for file in Path("/").glob(path[1:])}
+        return texts.pop() if len(texts) == 1 else ""
     except OSError:  # Absent, or for root's eyes only. The rules then say "unknown".
         return ""
 

@@ -285,4 +285,4 @@ def _print(advice: _Advice, least: float) -> None:
         print(f"  {advice.command}")
     elif advice.calls:
         out.print()
-        paragraph(out, "No benchmark stands for this workload. Measure the program itself.")
+        paragraph(out, "No benchmark stands for this workload. Measure it with run --command.")
