@@ -1,5 +1,6 @@
 """Turns points into figures: fetches or builds them, boots them, and keeps why one could not be."""
 
+import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,7 +16,7 @@ from kerndrift_analysis.records import Boot, Lock, Variant
 from kerndrift_analysis.runs import Run
 from kerndrift_analysis.sides import Side
 
-from .. import rounds, sources, variants
+from .. import fitting, rounds, sources, variants
 from ..building.recipe import OptionLost
 from ..building.variant import DoesNotApply
 from ..measure import Measurer
@@ -24,6 +25,8 @@ from ..shelf import key_of
 from .spaces import Point
 
 SKIPS_FOLDER = "skipped"
+# The keys of a plan that change a figure, and so belong in the command that reproduces it.
+_REPRODUCED = ("cmdline", "samples", "timeout", "seed")
 
 
 @dataclass
@@ -39,11 +42,13 @@ class Prober:
     """If set, the figures are its modelled cycles."""
     from_source: bool = False
     """Whether Debian's kernels are built, and not downloaded."""
+    title: str = "Bisecting"
     resolved: dict[Point, Variant] = field(default_factory=dict)
     boots: list[Boot] = field(default_factory=list)
     skipped: dict[Point, str] = field(default_factory=dict)
     metric: str = ""
     unit: str = ""
+    _unbuilt: list[Point] = field(default_factory=list)
     _numbers: Counter[Point] = field(default_factory=Counter)
 
     @property
@@ -57,6 +62,28 @@ class Prober:
     def side(self, point: Point) -> Side:
         return Side.of(self.run, self.resolved[point])
 
+    def failures(self) -> tuple[str, ...]:
+        """Return a line for each build or boot that failed. A config that cannot apply is none."""
+        unbuilt = (f"{point.name}: {self.skipped[point]}" for point in self._unbuilt)
+        return tuple(dict.fromkeys([*unbuilt, *failures(self.run)]))
+
+    def explaining(self, base: Point, new: Point) -> str:
+        """Return the command that measures these two as they were measured here."""
+        plan, task = self.plan, self.lock.benchmarks[0]
+        names = [Point(self._source(point), point.change).typed for point in (base, new)]
+        words = ["kerndrift", "explain", task.name, *names, "--target", self.target]
+        words += [f"--{key}={value}" for key in _REPRODUCED if (value := getattr(plan, key))]
+        words += ["--paper"] * plan.paper
+        if any(sources.builds(self._source(point)) for point in (base, new)):
+            words += [f"--kconfig={plan.kconfig}"] * bool(plan.kconfig)
+            words += [f"--fragment={fragment}" for fragment in self.options.fragments]
+        words += [f"--size={task.name}={task.size}"] * bool(task.size)
+        own = plan.command_flags(task.name) or [f"--memory={plan.memory}"] * bool(plan.memory)
+        return shlex.join(words + own)
+
+    def _source(self, point: Point) -> str:
+        return variants.debian_source(point.kernel) if self.from_source else point.kernel
+
     def variant(self, point: Point) -> Variant | None:
         """Return the point's variant, or None if it has to be skipped."""
         if point not in self.resolved and point not in self.skipped:
@@ -68,10 +95,15 @@ class Prober:
         log = self.folder / SKIPS_FOLDER / f"{key_of(point.name)}.log"
         if log.exists():
             self._skip(point, log.read_text(errors="replace").partition("\n")[0])
+            self._unbuilt.append(point)
             return
-        source = variants.debian_source(point.kernel) if self.from_source else point.kernel
+        source, change = self._source(point), point.change
         try:
-            (kernel,) = variants.kernels_of(point.kernel, source, point.change, self.options)
+            (kernel,) = variants.kernels_of(point.kernel, source, change, self.options)
+            if kernel.build and sources.builds(source) and not kernel.failure:
+                change = fitting.with_builds(change, kernel)
+            if change != point.change:
+                (kernel,) = variants.kernels_of(point.kernel, source, change, self.options)
         except (OptionLost, DoesNotApply) as error:
             self._skip(point, str(error))
             return
@@ -80,8 +112,9 @@ class Prober:
             reason = f"{reason} The log is {log}"
             write_atomically(log, f"{reason}\n\n".encode() + Path(own_log).read_bytes())
             self._skip(point, reason)
+            self._unbuilt.append(point)
             return
-        variant = variants.make(kernel, point.change, self.target, self.plan.cmdline)
+        variant = variants.make(kernel, change, self.target, self.plan.cmdline)
         self.resolved[point] = variant
         if variant.unavailable:
             self._skip(point, variant.unavailable)
@@ -103,7 +136,7 @@ class Prober:
                 )
         if not requests:
             return [None] * len(points)
-        boots = self.measurer.measure(list(requests.values()), "Bisecting")
+        boots = self.measurer.measure(list(requests.values()), self.title)
         self.boots += boots
         figures = {n: self._figure(points[n], b) for n, b in zip(requests, boots, strict=True)}
         return [figures.get(place) for place in range(len(points))]

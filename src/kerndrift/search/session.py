@@ -1,11 +1,13 @@
-"""A bisection's folder: starting in it, resuming from it, and leaving the answer there."""
+"""A search's folder: starting in it, resuming from it, and leaving the answer there."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
+from kerndrift_analysis.attribution import Attribution
 from kerndrift_analysis.bisection import Bisection
 from kerndrift_analysis.bisection_text import report
 from kerndrift_analysis.errors import InputError
@@ -18,6 +20,7 @@ from .. import catalog, configs, payload, resolve, runfolder, sources, targets, 
 from ..measure import Measurer
 from ..plan import Plan
 from . import ends
+from .attributor import Attributor
 from .bisection import Bisector, oracle_for
 from .oracle import BudgetSpent
 from .prober import Prober
@@ -25,6 +28,19 @@ from .spaces import Point
 from .steps import moves
 
 SEARCH_NAME = "search.json"
+ATTRIBUTION_NAME = "attribution.json"
+
+
+@dataclass(frozen=True)
+class Kind:
+    noun: str
+    article: str
+    verb: str
+    title: str
+
+
+BISECTION = Kind("bisection", "a", "bisect", "Bisecting")
+ATTRIBUTION = Kind("attribution", "an", "attribute a gap", "Attributing")
 
 
 class _Search(msgspec.Struct, frozen=True, kw_only=True):
@@ -33,72 +49,107 @@ class _Search(msgspec.Struct, frozen=True, kw_only=True):
     binary_sha256: str
     ends: tuple[str, str]
     target: str
+    kind: str = BISECTION.noun
 
 
-def _write(path: Path, document: object) -> None:
+def write_json(path: Path, document: object) -> None:
     write_atomically(path, msgspec.json.format(msgspec.json.encode(document)) + b"\n")
 
 
-def _stored(folder: Path, asked: dict[str, object]) -> _Search | None:
+def _stored(folder: Path, asked: dict[str, object], kind: Kind) -> _Search | None:
     if not (folder / SEARCH_NAME).exists():
         if (folder / LOCK_NAME).exists():
-            raise InputError(f"{folder} holds a run, not a bisection. Choose another --out.")
+            raise InputError(
+                f"{folder} holds a run, not {kind.article} {kind.noun}. Choose another --out."
+            )
         return None
     search = read_stored(folder / SEARCH_NAME, _Search)
-    if search.asked != asked or search.binary_sha256 != payload.binary_sha256():
+    wanted = kind.noun, asked, payload.binary_sha256()
+    if (search.kind, search.asked, search.binary_sha256) != wanted:
         raise InputError(
-            f"{folder} holds another bisection, or one by another build of kerndrift-bench. "
+            f"{folder} holds another {search.kind}, or one by another build of kerndrift-bench. "
             "Repeat its command, or choose another --out."
         )
     return search
 
 
+def _choose_sources(prober: Prober, both: Sequence[Point], kind: Kind) -> None:
+    """Build Debian's kernels, at both ends alike, only if what the user named needs a build."""
+    options, changes = prober.options, [point.change for point in both]
+    # To a bisection, --kconfig is for the builds that it may go on into, so it makes none itself.
+    plan = Plan() if kind is BISECTION else prober.plan
+    for name in dict.fromkeys(point.kernel for point in (both[:1] if kind is BISECTION else both)):
+        origin = variants.source_of(name, changes, plan, options)
+        prober.from_source |= origin != name
+        prober.options = variants.like_debian(prober.options, name, origin, changes)
+
+
 @contextmanager
 def opened(
-    plan: Plan, folder: Path, options: sources.Options, measurer: Measurer, model: Model | None
+    plan: Plan,
+    folder: Path,
+    options: sources.Options,
+    measurer: Measurer,
+    model: Model | None,
+    kind: Kind = BISECTION,
 ) -> Iterator[tuple[Prober, Point, Point]]:
     """Lend a prober that works in `folder`, with the two ends that are the plan's variants."""
     if plan.target == "local":
-        raise InputError("a bisection boots other kernels. Choose --target count or kvm.")
+        raise InputError(
+            f"{kind.article} {kind.noun} boots other kernels. Name two, with --target count or kvm."
+        )
     if catalog.select(plan.patterns(), plan.commands)[1:]:
-        raise InputError(f"'{plan.patterns()[0]}' is several benchmarks. Name one to bisect.")
+        raise InputError(f"'{plan.patterns()[0]}' is several benchmarks. Name one to {kind.verb}.")
     lock = resolve.with_programs(resolve.bare_lock(plan), plan, options)
     # How hard to try may change between attempts; what is measured may not.
     asked = {key: value for key, value in plan.table().items() if key != "max_boots"}
-    search = _stored(folder, asked)
+    if kind is ATTRIBUTION and plan.target != "count" and plan.max_boots:
+        # Under another limit, timed boots that were taken apart would pass for one turn.
+        asked["max_boots"] = plan.max_boots
+    search = _stored(folder, asked, kind)
     options = variants.with_recipe(options, plan)
     names = search.ends if search else [ends.pinned(name, options) for name in plan.variants]
     good, bad = (Point(*configs.split_variant(name)) for name in names)
+    if kind is ATTRIBUTION and (good.kernel, {*good.change}) == (bad.kernel, {*bad.change}):
+        raise InputError(
+            f"both variants are {good.name}. Name it once to see what each cause costs it."
+        )
     with runfolder.held(folder):
         prober = Prober(
             lock, plan, search.target if search else "", options, measurer, folder, model
         )
-        # Here --kconfig is for the builds that a search may go on into, so it makes none itself.
-        origin = variants.source_of(good.kernel, [good.change, bad.change], Plan(), options)
-        prober.from_source = origin != good.kernel
-        prober.options = variants.like_debian(
-            options, good.kernel, origin, [good.change, bad.change]
-        )
+        prober.title = kind.title
+        _choose_sources(prober, (good, bad), kind)
         if not search:
             kernel = ends.variant_of(prober, good).kernel
             assert kernel
             prober.target = targets.choose(plan.target, kernel, options.say)
             prober.resolved.clear()
-            sha256 = payload.binary_sha256()
-            pinned = names[0], names[1]
-            search = _Search(asked=asked, binary_sha256=sha256, ends=pinned, target=prober.target)
-            _write(folder / SEARCH_NAME, search)
+            search = _Search(
+                asked=asked,
+                binary_sha256=payload.binary_sha256(),
+                ends=(names[0], names[1]),
+                target=prober.target,
+                kind=kind.noun,
+            )
+            write_json(folder / SEARCH_NAME, search)
         try:
             yield prober, good, bad
         except KeyboardInterrupt:
-            options.say(f"To finish this bisection, repeat the command with --out {folder}")
+            options.say(f"To finish this {kind.noun}, repeat the command with --out {folder}")
             raise
         finally:
             # With this the folder is a run too, which compare and explain can read.
             if prober.boots:
-                _write(folder / LOCK_NAME, prober.run.lock)
+                write_json(folder / LOCK_NAME, prober.run.lock)
             elif not (folder / BOOTS_FOLDER).exists():
                 (folder / SEARCH_NAME).unlink()
+
+
+def attribute(prober: Prober, base: Point, new: Point, *, budget: int | None) -> Attribution:
+    result = Attributor(prober, base, new, budget).run()
+    write_json(prober.folder / ATTRIBUTION_NAME, result)
+    return result
 
 
 def bisect(
@@ -115,7 +166,7 @@ def bisect(
     result = Bisector(prober, oracle_for(prober, budget), space, every).run()
     if source and space.kind == "releases" and result.outcome == "found":
         result = _into_commits(result, source, prober, every, budget)
-    _write(prober.folder / "bisection.json", result)
+    write_json(prober.folder / "bisection.json", result)
     write_atomically(prober.folder / "report.txt", report(result).encode())
     return result
 
