@@ -117,7 +117,7 @@ def _rest(result: Attribution) -> Iterator[str]:
 
 
 def lines(result: Attribution) -> Iterator[str]:
-    """Yield all but the command that explains the rest, which must not be wrapped."""
+    """Yield all but `command_lines`, which must not be wrapped."""
     gap, rest = result.gap, result.rest
     yield _opening(result, gap) if gap else f"{result.benchmark}: inconclusive; {result.reason}."
     if gap and rest:
@@ -132,6 +132,13 @@ def lines(result: Attribution) -> Iterator[str]:
     how = "counted under emulation, not timed" if result.target == "count" else "timed as K-best"
     yield ""
     yield f"Figures are per operation, {how} (target {result.target}), from {result.boots} boots."
+
+
+def command_lines(result: Attribution) -> list[str]:
+    """Return the command that explains the rest, if there is any."""
+    last, found = result.rest or result.gap, result.explanation
+    left = (last and last.gap) or (found and found.comparison.modelled)
+    return _section("To look into what is left:", [result.explain] if left else [])
 
 
 def _mark(cost: Cost) -> str:

@@ -74,7 +74,6 @@ def main(arguments: argparse.Namespace) -> int:
         print_lines(attribution_text.cost_lines(result))
     else:
         print_lines(attribution_text.lines(result))
-        if result.explain:
-            print_lines(["", "To look into what is left:", f"  {result.explain}"], wrap=False)
+        print_lines(attribution_text.command_lines(result), wrap=False)
     say(f"Results are in {folder}")
     return EXIT_FAILED if result.failures else 0
