@@ -65,6 +65,9 @@ def test_no_causes_goes_as_far_as_the_kernel_allows(kernel_with):
     assert {"cgroup_disable=memory", "hardened_usercopy=off"} <= set(config.cmdline.split())
     assert "pti=off" not in config.cmdline
 
+    (config, _) = variants.make(source, configs.parse("no-causes,no-memcg"), "count", "").configs
+    assert "cgroup_disable" not in config.cmdline
+
     image = variants.make(
         kernel_with(*options, build=None), configs.parse("no-causes"), "count", ""
     )
@@ -79,6 +82,13 @@ def test_a_parameter_that_the_kernel_ignored_is_no_proof(kernel_with):
     assert prove(variant, state, Environment()).inapplicable == ""
     ignored = structs.replace(state, ignored="hardened_usercopy=off")
     assert "does not know" in prove(variant, ignored, Environment()).inapplicable
+
+
+def test_a_config_that_adds_nothing_to_a_baselines_own_says_so(kerndrift, kernels):
+    flags = ("--kernel", f"{kernels[0]},no-kpti", "--cmdline", "hardened_usercopy=off")
+    flags += ("--config", "normal-tlb-ceiling,no-hardened-usercopy", "--bench", "getpid")
+    (cell,) = kerndrift.json(*COUNT, *flags, "--boots", 1)["comparisons"]
+    assert cell["verdict"] == "missing" and cell["reason"].count("already") == 2
 
 
 def test_knobs_parameters_and_blind_spots_on_a_real_kernel(kerndrift, kernels):

@@ -93,12 +93,14 @@ def test_a_command_is_carried_with_its_libraries_and_files(kerndrift, kernels):
     (folder / "plan.toml").write_text(
         '[commands]\nfew.run = "./prog few"\nmany.run = ["./prog", "many"]\n'
         'job = { run = "./job", files = ["cat", "few"], env = { MODE = "a b" } }\n'
-        "lost.run = \"sh -c 'uniq few'\"\n"
+        "lost.run = \"sh -c 'uniq few; true'\"\n"
     )
     kerndrift.folder = folder
     flags = ("plan.toml", "--kernel", kernels[0], "--boots", 1, "--samples", 1, "--out", "out")
     done = kerndrift(*COUNT, *flags, "--bench", "commands,getpid", status=3)
-    assert "uniq: not found. Name what it calls with --file" in " ".join(done.stdout.split())
+    assert "uniq: not found. Name what it calls or reads with --file" in " ".join(
+        done.stdout.split()
+    )
     found = results(kerndrift)
     assert found["job"]["status"] == "ok"
     few, many, getpid = (
@@ -117,6 +119,13 @@ def test_a_command_compares_like_any_benchmark(kerndrift, kernels):
     flags = ("--command", "copy=dd if=/dev/zero of=/dev/null bs=1 count=3000", "--boots", 2)
     document = kerndrift.json(*COUNT, "--kernel", kernels[0], "--config", "audit", *flags)
     assert cells(document)["copy", "audit"]["verdict"] == "slower"
+
+
+def test_a_commands_daemons_are_ended(kerndrift):
+    script(kerndrift.folder / "job", "#!/bin/sh\nsetsid sleep 600 &\necho $! >>pids\n")
+    kerndrift(*LOCAL, "--command", "job=./job")
+    pids = (kerndrift.folder / "pids").read_text().split()
+    assert len(pids) == 6 and not any(Path("/proc", pid).exists() for pid in pids)
 
 
 def test_a_changed_command_cannot_resume_a_run(kerndrift):
@@ -140,7 +149,7 @@ def test_a_changed_command_cannot_resume_a_run(kerndrift):
         (["--command", "x=ls | wc"], "no shell runs it"),
         (["--command", "x=echo 'a"], "Mend its quotes"),
         (["--command", "x=true", "--file", "nowhere/data"], "cannot read"),
-        (["--command", "x=true", "--file", "/proc/cpuinfo"], "a guest has its own /proc"),
+        (["--command=x=true", "--file=/proc/cpuinfo", "--target=count"], "has its own /proc"),
         (["--file", "data"], "Add --command"),
     ],
 )

@@ -134,7 +134,11 @@ def failures(run: Run) -> Iterator[str]:
                 yield f"{side.name}: {boot.reason}" + (f". Its output is in {log}" if log else "")
             for result in boot.benchmarks:
                 if result.status in FAILURES:
-                    yield f"{side.name}: {result.name} {result.status}: {result.reason}"
+                    line = f"{side.name}: {result.name} {result.status}: {result.reason}"
+                    log = run.artifact(boot, "console") if result.external else None
+                    if line not in logged:
+                        logged.add(line)
+                        yield line + (f". Its output is in {log}" if log else "")
 
 
 def _hindrance(base: Side, new: Side) -> tuple[str, str]:
@@ -153,9 +157,9 @@ def _hindrance(base: Side, new: Side) -> tuple[str, str]:
         return "not-applicable", ""
     own, other = new.variant, base.variant
     same_image = own.kernel and other.kernel and own.kernel.sha256 == other.kernel.sha256
-    only_builds = all(c.needs_build() and not (c.cmdline or c.knobs) for c in own.configs)
+    only_builds = all(c.needs_build() and not (c.cmdline or c.knobs) for c in new.added())
     if same_image and only_builds:
-        already = "; ".join(filter(None, (config.already for config in own.configs)))
+        already = "; ".join(filter(None, (config.already for config in new.added())))
         return "not-applicable", already or "it builds the very same image as the default"
     return "not-applicable", new.proof().no_effect
 

@@ -70,10 +70,11 @@ def _is_idle(config: Config, state: Environment, default: Environment) -> bool:
     """Return whether the kernel is as the config wants it even without the config."""
     checks, knobs = [c for c in config.checks if not c.cannot], _knobs(config, state)
     phrases = (check.fact[4:] for check in checks if check.fact.startswith("log."))
+    fresh = set(config.cmdline.split()) - set(default.cmdline.split())
     # A parameter or a build that no check follows may have done anything.
-    unwatched = config.needs_build() or (config.cmdline and not checks)
+    unwatched = config.needs_build() or (fresh and not checks)
     return (
-        bool(checks or knobs)
+        bool(config.checks or knobs)
         and not unwatched
         and all(phrase in default.log for phrase in phrases)
         and not any(_unmet(check, default) for check in checks)
@@ -81,8 +82,16 @@ def _is_idle(config: Config, state: Environment, default: Environment) -> bool:
     )
 
 
-def prove(variant: Variant, state: Environment, default: Environment | None) -> Proof:
-    """Judge a variant's `state`, and set it against its kernel's `default` if that was booted."""
+def prove(
+    variant: Variant,
+    state: Environment,
+    default: Environment | None,
+    added: tuple[Config, ...] = (),
+) -> Proof:
+    """Judge a variant's `state`, and set it against its kernel's `default` if that was booted.
+
+    `added` are the configs that the default lacks, if it has any of the others.
+    """
     notes = [
         f"is not complete: {reason}" for config in variant.configs for reason in config.left_out
     ]
@@ -96,9 +105,10 @@ def prove(variant: Variant, state: Environment, default: Environment | None) -> 
     if default is None:
         return Proof(notes=tuple(notes))
 
-    idle = [config for config in variant.configs if _is_idle(config, state, default)]
+    added = added or variant.configs
+    idle = [config for config in added if _is_idle(config, state, default)]
     already = [c.already or f"this kernel is in the state of {c.name} already" for c in idle]
-    if idle and len(idle) == len(variant.configs):
+    if idle and len(idle) == len(added):
         return Proof(no_effect="; ".join(already))
     notes += already
     turned = (k for k in state.knobs if k.before != k.after)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from .errors import InputError, suggest
 from .proof import Proof, prove
-from .records import Boot, Environment, Result, Variant
+from .records import Boot, Config, Environment, Result, Variant
 from .runs import Run
 
 _MACHINE = ("host", "cpu", "microcode", "bios", "hypervisor")
@@ -40,21 +40,34 @@ class Side:
         return [result for boot in self.boots if (result := boot.result(benchmark))]
 
     def default(self) -> "Side | None":
-        """Return the same kernel without configs, if this is not it and the run has it."""
-        own = self.variant
-        for other in self.run.lock.variants if own.configs else ():
+        """Return the same kernel with the fewest of these configs, if the run has one."""
+
+        def same_kernel(other: Variant) -> bool:
             # By name: a config that needs a build has an image of its own.
-            names = [variant.kernel and variant.kernel.name for variant in (own, other)]
-            if not other.configs and names[0] == names[1] and other.target == own.target:
-                return Side.of(self.run, other)
-        return None
+            names = [variant.kernel and variant.kernel.name for variant in (self.variant, other)]
+            return names[0] == names[1] and other.target == self.variant.target
+
+        own = {config.name for config in self.variant.configs}
+        plainer = (
+            other
+            for other in (self.run.lock.variants if own else ())
+            if same_kernel(other) and {config.name for config in other.configs} < own
+        )
+        plainest = min(plainer, key=lambda other: len(other.configs), default=None)
+        return Side.of(self.run, plainest) if plainest else None
+
+    def added(self) -> tuple[Config, ...]:
+        """Return the configs that its default lacks."""
+        default = self.default()
+        shared = {config.name for config in default.variant.configs} if default else set()
+        return tuple(config for config in self.variant.configs if config.name not in shared)
 
     def proof(self) -> Proof:
         if not self.environments:
             return Proof()
         default = self.default()
         baseline = default.environments[0] if default and default.environments else None
-        return prove(self.variant, self.environments[0], baseline)
+        return prove(self.variant, self.environments[0], baseline, self.added())
 
 
 Pair = tuple[Side, Side]

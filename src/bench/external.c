@@ -2,7 +2,9 @@
 
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <limits.h>
+#include <math.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -17,8 +19,9 @@
 
 #include "child.h"
 
+#define REMEDY ". Name what it calls or reads with --file"
 #define LOADER "ld-linux-x86-64.so.2"
-enum { MOST_WORDS = 256, NOT_FOUND = 127, RETRY_MS = 20 };
+enum { MOST_WORDS = 256, RETRY_MS = 20 };
 
 struct process {
 	const char *name;
@@ -119,6 +122,7 @@ static _Noreturn void fail_with(const struct process *process, int how, const ch
 {
 	const char *log = log_of(process), *last = strrchr(log, '\n');
 
+	dprintf(STDERR_FILENO, "%s\n", log);
 	if (WIFSIGNALED(how))
 		fail("%s was killed by signal %d (%s)", process->name, WTERMSIG(how),
 		     strsignal(WTERMSIG(how)));
@@ -217,6 +221,14 @@ static char *unpack(char *strings, unsigned int count, char ***pointers)
 	return strings;
 }
 
+/* A shell carries on without a tool, and would be measured doing less than it should. */
+static void check_nothing_was_lacking(char *log)
+{
+	for (char *line; (line = strsep(&log, "\n"));)
+		if (!fnmatch("*: *: not found", line, 0) || strstr(line, ": command not found"))
+			fail("%.180s" REMEDY, line);
+}
+
 void time_command(struct run *run)
 {
 	static char **arguments, **variables;
@@ -237,8 +249,9 @@ void time_command(struct run *run)
 	}
 	how = end_sample(run, &command);
 	if (how)
-		fail_with(&command, how,
-			  WEXITSTATUS(how) == NOT_FOUND ? ". Name what it calls with --file" : "");
+		fail_with(&command, how, program->carried ? REMEDY : "");
+	if (program->carried)
+		check_nothing_was_lacking(log_of(&command));
 	close(command.log);
 }
 
@@ -246,6 +259,8 @@ void report(const char *name, const char *unit, bool higher_is_better, double va
 {
 	struct reported *entry = sheet->reported;
 
+	if (!isfinite(value) || value <= 0)
+		fail("the client measured no %s; give it more requests", name);
 	while (entry->samples && strcmp(entry->name, name) != 0)
 		if (++entry == sheet->reported + MOST_REPORTED)
 			fail("more than %d metrics were reported", MOST_REPORTED);

@@ -16,6 +16,7 @@
 
 #include "knobs.h"
 #include "registry.h"
+#include "sysfile.h"
 
 #define BULK_PAGES 100
 
@@ -225,6 +226,24 @@ static void remove_scratch(const struct harness *harness, const char *name)
 	nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }
 
+/* A command's daemons have left its process group, but as orphans they have come to us. */
+static void end_strays(void)
+{
+	bool found = true;
+
+	while (found) {
+		char children[4096], *at = children;
+		pid_t stray;
+
+		found = false;
+		sysfile_read("/proc/thread-self/children", children, sizeof(children));
+		/* A number without its space was cut short, and would be another process's. */
+		while ((stray = (pid_t)strtol(at, &at, 10)) > 0 && *at == ' ')
+			if (stray != knobs_guardian() && !kill(stray, SIGKILL))
+				found = waitpid(stray, NULL, __WALL) > 0;
+	}
+}
+
 static void supervise(const struct harness *harness, struct sheet *shared, int fd, double timeout)
 {
 	pid_t parent = getpid(), child;
@@ -245,6 +264,8 @@ static void supervise(const struct harness *harness, struct sheet *shared, int f
 	waitpid(child, &how, 0);
 	while (waitpid(-child, NULL, __WALL) > 0)
 		;
+	if (shared->program.arguments)
+		end_strays();
 	remove_scratch(harness, shared->scratch_name);
 	if (event && event != SIGCHLD)
 		raise(event); /* delivered when the caller unblocks it */

@@ -66,15 +66,18 @@ static const struct program *read_program(json_t *entry, const char *name)
 	struct program *program = calloc(1, sizeof(*program));
 	json_t *run = NULL, *env = NULL;
 	const char *folder = "", *end;
+	int carried = 0;
 
 	if (!program)
 		die("out of memory");
 	end = program->strings + sizeof(program->strings);
-	if (json_unpack(entry, "{s:s s?o s?o}", "folder", &folder, "run", &run, "env", &env) ||
+	if (json_unpack(entry, "{s:s s?o s?o s?b}", "folder", &folder, "run", &run, "env", &env,
+			"carried", &carried) ||
 	    strlen(folder) >= sizeof(program->folder) ||
 	    !pack(pack(program->strings, end, run), end, env))
 		die("the command of %s is too long. Put it in a script.", name);
 	snprintf(program->folder, sizeof(program->folder), "%s", folder);
+	program->carried = carried;
 	program->arguments = (unsigned int)json_array_size(run);
 	program->variables = (unsigned int)json_array_size(env);
 	return program;

@@ -122,6 +122,18 @@ static void add_rows(json_t *rows, const char *pattern, json_t *value)
 	globfree(&found);
 }
 
+/* Only one short line is remembered. */
+static bool can_be_put_back(const char *path)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	char value[VALUE_SIZE];
+	ssize_t length = fd < 0 ? -1 : read(fd, value, sizeof(value));
+
+	if (fd >= 0)
+		close(fd);
+	return length > 1 && length < VALUE_SIZE && !memchr(value, '\n', (size_t)length - 1);
+}
+
 static int set(const json_t *row)
 {
 	const char *name = text(row, "name"), *wanted = text(row, "wanted");
@@ -132,8 +144,7 @@ static int set(const json_t *row)
 		return 0;
 	if (access(name, R_OK))
 		return errno;
-	/* What cannot be read could not be put back. */
-	return *text(row, "before") ? write_file(name, wanted) : ENODATA;
+	return can_be_put_back(name) ? write_file(name, wanted) : ENODATA;
 }
 
 json_t *knobs_apply(json_t *wanted)
@@ -159,4 +170,9 @@ json_t *knobs_apply(json_t *wanted)
 				    json_string(error ? strerrorname_np(error) : ""));
 	}
 	return rows;
+}
+
+pid_t knobs_guardian(void)
+{
+	return guardian;
 }

@@ -6,8 +6,12 @@
 #define KERNDRIFT_KNOBS_H
 
 #include <jansson.h>
+#include <sys/types.h>
 
 /* Set the knobs of {name: value}. Returns what each was, what it became, and any refusal. */
 json_t *knobs_apply(json_t *wanted);
+
+/* The child process that waits to put them back, or zero. */
+pid_t knobs_guardian(void);
 
 #endif

@@ -79,6 +79,10 @@ def with_builds(change: _Change, kernel: Kernel) -> _Change:
     return tuple(map(fitted, change))
 
 
+def _settings(config: Config) -> set[str]:
+    return {*(word.partition("=")[0] for word in config.cmdline.split()), *config.knobs}
+
+
 def expanded(change: _Change, kernel: Kernel | None, target: str, cmdline: str) -> _Change:
     """Spell out a config that stands for every cause, as far as this kernel allows."""
 
@@ -88,6 +92,8 @@ def expanded(change: _Change, kernel: Kernel | None, target: str, cmdline: str) 
             reason = why_not(part, kernel, target)
             if part.needs_build() and not reason:
                 reason = f"{part.name} was not built in"
+            if rival := next((c for c in change if _settings(c) & _settings(part)), None):
+                reason = f"{part.name} gives way to {rival.name}"
             left_out += [reason] if reason else []
             parts += [] if reason else [part]
         unseen = dict.fromkeys(filter(None, (part.partly_blind.get(target) for part in parts)))

@@ -89,7 +89,12 @@ def _task(task: Task, booted: bool) -> dict[str, object]:
         from .programs import shelf
 
         folder = _guest_folder(program) if booted or program.run else str(shelf.folder(program))
-        fields["program"] = {"folder": folder, "run": program.run, "env": program.env}
+        fields["program"] = {
+            "folder": folder,
+            "run": program.run,
+            "env": program.env,
+            "carried": booted,
+        }
     return fields
 
 

@@ -49,7 +49,7 @@ def _costs(plan: Plan, folder: Path, arguments: argparse.Namespace) -> Costs:
     if arguments.budget:
         raise InputError("--budget limits the search of a gap. For one variant, use --max-boots.")
     options, model = source_options(arguments), models.load(arguments.model)
-    running = functools.cache(lambda: audit._running(options).system)
+    running = functools.cache(lambda: audit.running_system(options).system)
     plan, untried = costing.plan_for(plan, options, arguments.jobs, not arguments.fresh, running)
     run = runfolder.run_plan(plan, folder, options, arguments.jobs, not arguments.fresh)
     found = costs(run, causes.load(), model, untried=untried, by_model=_is_modelled(arguments))

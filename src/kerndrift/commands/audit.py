@@ -54,7 +54,7 @@ def _subjects(name: str, change: Change, options: sources.Options) -> Iterator[S
                 f"{RUNNING} is audited as it was booted, so it takes no config. To see what "
                 f"{change[0].name} would change, name its kernel or its Kconfig file."
             )
-        yield _running(options)
+        yield running_system(options)
     elif files := _kconfig_files(name, options):
         for path in files:
             label = os.fsencode(path).decode(errors="replace")  # JSON cannot hold every file name.
@@ -159,7 +159,7 @@ def _text(path: str) -> str:
         return ""
 
 
-def _running(options: sources.Options) -> Subject:
+def running_system(options: sources.Options) -> Subject:
     from ..targets.local import this_machine
 
     release, text = os.uname().release, None

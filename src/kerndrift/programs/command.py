@@ -29,6 +29,7 @@ class _Luggage:
 
     name: str
     env: dict[str, str]
+    for_guest: bool
     files: dict[str, Path] = field(default_factory=dict)
     program_folders: list[str] = field(default_factory=list)
     library_folders: list[str] = field(default_factory=list)
@@ -40,7 +41,7 @@ class _Luggage:
         at = Path("/")
         for part in path.absolute().parts[1:]:
             at = at.parent if part == ".." else at / part
-            if at.name and at.parts[1] in _GUESTS_OWN:
+            if self.for_guest and at.name and at.parts[1] in _GUESTS_OWN:
                 raise InputError(
                     f"{self.name} needs {path}, but a guest has its own /{at.parts[1]}. Move it."
                 )
@@ -66,7 +67,7 @@ class _Luggage:
         if not path.is_file():
             raise InputError(f"{self.name} needs {named}, which is no plain file. Leave it out.")
         self.size += path.stat().st_size
-        if self.size > _LARGEST:
+        if self.for_guest and self.size > _LARGEST:
             raise InputError(f"the files of {self.name} are over 1 GiB with {named}. Name fewer.")
         with path.open("rb") as stream:
             start = stream.read(256)
@@ -133,7 +134,7 @@ def gather(name: str, command: Command, keep: bool) -> Program:
     line = "".join(words + variables)
     if not words or "\0" in line or len(line.encode()) > _LONGEST_LINE:
         raise InputError(f"the command {name} is empty or too long. Name a program or a script.")
-    luggage = _Luggage(name, command.env)
+    luggage = _Luggage(name, command.env, for_guest=keep)
     try:
         program = luggage.program(os.path.expanduser(words[0]))  # noqa: PTH111
         if not program:
@@ -145,9 +146,10 @@ def gather(name: str, command: Command, keep: bool) -> Program:
             path = Path(text).expanduser()
             if path.exists() or "/" in text or not luggage.program(text):
                 luggage.take(path)
-        # An argument that names a file beside the plan is surely read.
-        for word in words[1:]:
-            if not word.startswith(("/", "..")) and os.path.isfile(word):  # noqa: PTH113
+        # What an argument names beside the plan is surely read. "." would hold the results too.
+        for word in words[1:] if keep else ():
+            beside = not word.startswith(("/", "..")) and Path(word) != Path()
+            if beside and os.path.exists(word):  # noqa: PTH110
                 luggage.take(Path(word))
         folder = luggage.reach(Path.cwd())
         found = (shelf.add if keep else shelf.describe)(luggage.files)
@@ -161,9 +163,10 @@ def gather(name: str, command: Command, keep: bool) -> Program:
 
     env = {
         "PATH": joined([*luggage.program_folders, "/usr/local/bin", "/usr/bin", "/bin"]),
-        "LD_LIBRARY_PATH": joined(luggage.library_folders),
         "HOME": "/tmp",
     } | command.env
+    own = [env["LD_LIBRARY_PATH"]] if env.get("LD_LIBRARY_PATH") else []
+    env["LD_LIBRARY_PATH"] = joined(own + luggage.library_folders)
     return structs.replace(
         found,
         origin=str(program),

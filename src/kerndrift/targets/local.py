@@ -1,8 +1,10 @@
 """Target `local`: the kernel that this machine is running. A boot is a new process."""
 
 import functools
+import re
 from collections.abc import Callable
 
+from kerndrift_analysis.errors import WorkError
 from kerndrift_analysis.records import Environment, Request, Settings, Variant
 
 from .. import payload
@@ -31,6 +33,9 @@ class Local:
         with MemoryFile(payload.job(request)) as job, MemoryFile() as out, MemoryFile() as errors:
             command = self.command(request, job.path)
             ending = _process.follow(command, out, errors, [job], patience, watch, to_stdout=True)
+        # Every boot after this one would be measured with the knob still set.
+        if stuck := re.search(rb"cannot put back .*", ending.console):
+            raise WorkError(stuck[0].decode(errors="replace"))
         return Outcome(_process.record(request, ending), {"console.log": ending.console})
 
 
