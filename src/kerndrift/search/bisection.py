@@ -1,6 +1,5 @@
 """One bisection: confirm the ends, find the steps, and confirm and explain the largest."""
 
-import shlex
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -22,8 +21,6 @@ from .steps import Search, Step, moves, smallest_set
 _SURVEYED = 12
 _TIMED_BUDGET = 400
 _OUTWEIGHED = 1.5
-# The keys of a plan that change a figure, and so belong in the command that reproduces it.
-_REPRODUCED = ("cmdline", "samples", "timeout")
 
 
 def oracle_for(prober: Prober, budget: int | None) -> Oracle[Point]:
@@ -106,7 +103,7 @@ class Bisector:
             last_good=first.before.name,
             first_bad=first.after.name,
             steps=tuple(self._described(step, items, whole) for step, items in steps),
-            reproduce=self._command("explain", first.before, first.after),
+            reproduce=self.prober.explaining(first.before, first.after),
         )
         if first.size / whole > _OUTWEIGHED and not self.every:
             note = "Other steps go the opposite way; --all finds them."
@@ -117,7 +114,7 @@ class Bisector:
 
     def _not_reproduced(self, result: Bisection, good: Point, bad: Point) -> Bisection:
         reason = f"no change in time beyond {self.prober.lock.margin:.0%}"
-        advice = self._command("bisect", good, bad, "kvm") if self.oracle.counts else ""
+        advice = self.prober.explaining(good, bad, timed_bisect=True) if self.oracle.counts else ""
         notes = result.notes
         if self.oracle.counts:
             reason = f"no change in {self.prober.unit}; time not measured"
@@ -209,18 +206,3 @@ class Bisector:
             for point in points
             if (boots := len(self.oracle.figures.get(point, ()))) or point in self.prober.skipped
         )
-
-    def _command(self, command: str, first: Point, second: Point, target: str = "") -> str:
-        plan, benchmark = self.prober.plan, self.prober.lock.benchmarks[0]
-        words = ["kerndrift", command, benchmark.name]
-        if command == "bisect":
-            words += ["--good", first.typed, "--bad", second.typed]
-        else:
-            words += [first.typed, second.typed]
-        words += ["--target", target or self.prober.target]
-        words += [f"--{key}={value}" for key in _REPRODUCED if (value := getattr(plan, key))]
-        if (kernel := self.prober.resolved[first].kernel) and kernel.build:
-            words += [f"--kconfig={plan.kconfig}"] * bool(plan.kconfig)
-            words += [f"--fragment={fragment}" for fragment in plan.fragments]
-        words += [f"--size={benchmark.name}={benchmark.size}"] * bool(benchmark.size)
-        return shlex.join(words + plan.command_flags(benchmark.name))

@@ -67,11 +67,14 @@ class Prober:
         unbuilt = (f"{point.name}: {self.skipped[point]}" for point in self._unbuilt)
         return tuple(dict.fromkeys([*unbuilt, *failures(self.run)]))
 
-    def explaining(self, base: Point, new: Point) -> str:
-        """Return the command that measures these two as they were measured here."""
+    def explaining(self, base: Point, new: Point, timed_bisect: bool = False) -> str:
+        """Return the command that explains these two as they were measured, or bisects by time."""
         plan, task = self.plan, self.lock.benchmarks[0]
         names = [Point(self._source(point), point.change).typed for point in (base, new)]
         words = ["kerndrift", "explain", task.name, *names, "--target", self.target]
+        if timed_bisect:
+            words[1:] = ["bisect", task.name, "--good", names[0], "--bad", names[1]]
+            words += ["--target", "kvm"]
         words += [f"--{key}={value}" for key in _REPRODUCED if (value := getattr(plan, key))]
         words += ["--paper"] * plan.paper
         if any(sources.builds(self._source(point)) for point in (base, new)):
