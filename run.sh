@@ -46,6 +46,10 @@ build-kernels  gelf.h                    libelf-dev              elfutils-libelf
 build-kernels  openssl/evp.h             libssl-dev              openssl-devel          openssl                libopenssl-devel
 build-kernels  xz                        xz-utils                xz                     xz                     xz
 build-kernels  patch                     patch                   patch                  patch                  patch
+slurm-test     sbatch                    slurm-client            slurm                  slurm-llnl             slurm
+slurm-test     /usr/sbin/slurmctld       slurmctld               slurm-slurmctld        slurm-llnl             slurm
+slurm-test     /usr/sbin/slurmd          slurmd                  slurm-slurmd           slurm-llnl             slurm-node
+slurm-test     /usr/sbin/munged          munge                   munge                  munge                  munge
 '
 # The groups that are also extras in pyproject.toml.
 readonly EXTRAS='test lint dist'

@@ -270,6 +270,8 @@ class Boot(Struct, frozen=True, kw_only=True):
     """Whether the kernel came up and stayed up. Each benchmark has a status of its own."""
     reason: str = ""
     started: str = ""
+    seconds: float = 0
+    """How long a timed boot took, which a run's time budget is spent by."""
     environment: Environment | None = None
     host: Environment | None = None
     """The machine under a timed guest."""

@@ -4,8 +4,8 @@ import os
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec import structs
@@ -15,6 +15,7 @@ from kerndrift_analysis.records import FAILURES, Boot, Request
 
 from . import catalog, machine, progress, targets
 from .paths import cache_dir
+from .plan import Lab
 from .shelf import Shelf, key_of
 from .targets import Outcome, Watch
 
@@ -27,17 +28,30 @@ _WORK_PER_MEGABYTE = 0.1
 class Measurer:
     folder: Path
     """Where the records go. A request whose record is there already is not booted again."""
-    jobs: int = 0
-    reuse: bool = True
-    """Whether counts from earlier runs may stand in for new boots."""
+    lab: Lab
+    _held: ExitStack = field(default_factory=ExitStack)
+    _targets: set[str] = field(default_factory=set)
+
+    def __enter__(self) -> "Measurer":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        """Give back the machines that its targets have held since their first boot."""
+        self._held.close()
+
+    def _hold(self, requests: Sequence[Request]) -> None:
+        for name in sorted({request.variant.target for request in requests} - self._targets):
+            self._held.enter_context(targets.held(name, self.lab, progress.say))
+            self._targets.add(name)
 
     def measure(self, requests: Sequence[Request], title: str) -> list[Boot]:
         """Return a record for each request. Timed ones run alone, in the order given."""
         shelf = Shelf(self.folder)
         boots = {key_of(request): shelf.get(key_of(request)) for request in requests}
         wanted = [request for request in requests if not boots[key_of(request)]]
+        self._hold(wanted)
         self._prepare(wanted)
-        if self.reuse:
+        if not self.lab.fresh:
             for request in wanted:
                 if outcome := _recall(request):
                     boots[key_of(request)] = shelf.put(key_of(request), outcome)
@@ -53,7 +67,7 @@ class Measurer:
     def _pool(self, exclusive: bool) -> Iterator[tuple[ThreadPoolExecutor, threading.Event]]:
         """Lend workers, whose boots end as soon as the block is left."""
         stop = threading.Event()
-        workers = 1 if exclusive else self.jobs or len(os.sched_getaffinity(0))
+        workers = 1 if exclusive else self.lab.jobs or len(os.sched_getaffinity(0))
         held = (machine.alone if exclusive else machine.shared)(progress.say)
         with held, ThreadPoolExecutor(workers) as pool:
             try:

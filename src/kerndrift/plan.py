@@ -2,12 +2,13 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
 from . import tomlfile
+from .lab.settings import Nightly
 
 Count = Annotated[int, Meta(ge=1, le=10_000_000)]
 Seconds = Annotated[float, Meta(gt=0, le=1e6)]
@@ -19,6 +20,19 @@ class Command(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkn
     run: str | tuple[str, ...]
     files: tuple[str, ...] = ()
     env: dict[str, str] = {}
+
+
+class Lab(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """How a plan is carried out. It changes no result, and so is stored with none."""
+
+    jobs: Annotated[int, Meta(ge=0)] = 0
+    fresh: bool = False
+    """Whether counts from earlier runs are kept from standing in for new boots."""
+    executor: str = "local"
+    sbatch: tuple[str, ...] = ()
+    boot_method: Literal["auto", "kexec", "grub"] = "auto"
+    power_cycle: str = ""
+    ssh_config: str = ""
 
 
 class Plan(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -50,6 +64,9 @@ class Plan(Struct, frozen=True, kw_only=True, omit_defaults=True):
     counters: bool = False
     memory: Annotated[int, Meta(ge=1, le=1 << 20)] | None = None
     machine_knobs: bool = False
+    time_budget: Seconds | None = None
+    lab: Lab = Lab()
+    nightly: Nightly = Nightly()
 
     def patterns(self) -> tuple[str, ...]:
         return self.benchmarks or tuple(self.commands) or ("core",)
@@ -64,15 +81,19 @@ class Plan(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return flags + [f"--memory={self.memory}"] * bool(self.memory)
 
     def table(self) -> dict[str, object]:
-        """Return the keys that differ from their defaults, as JSON would hold them."""
-        full, default = (
-            msgspec.json.decode(msgspec.json.encode(msgspec.structs.asdict(plan)))
-            for plan in (self, Plan())
-        )
-        return {key: value for key, value in full.items() if value != default[key]}
+        """Return the keys that bear on the results and differ from their defaults, as JSON."""
+        full, default = _plain(self), _plain(Plan())
+        differing = (key for key in full if full[key] != default[key])
+        return {key: full[key] for key in differing if key not in ("lab", "nightly")}
+
+
+def _plain(struct: Struct) -> dict[str, object]:
+    return msgspec.json.decode(msgspec.json.encode(msgspec.structs.asdict(struct)), type=dict)
 
 
 def make(path: Path | None, flags: dict[str, object]) -> Plan:
     """Return the plan in `path`, if any, with the given flags taking the place of its keys."""
     plan = tomlfile.read(path, Plan, "plan") if path else Plan()
-    return tomlfile.convert(plan.table() | flags, Plan, "the options")
+    lab = {key: flags[key] for key in Lab.__struct_fields__ if key in flags}
+    table = _plain(plan) | {key: flags[key] for key in flags.keys() - lab.keys()}
+    return tomlfile.convert(table | {"lab": _plain(plan.lab) | lab}, Plan, "the options")

@@ -82,7 +82,7 @@ def _keep_kconfigs(lock: Lock, folder: Path) -> None:
             write_atomically(path, text.encode())
 
 
-def run_plan(plan: Plan, folder: Path, options: sources.Options, jobs: int, reuse: bool) -> Run:
+def run_plan(plan: Plan, folder: Path, options: sources.Options) -> Run:
     lock = stored_lock(folder, plan)
     if lock:
         progress.say(f"Resuming the run in {folder}, with the kernels it began with.")
@@ -95,9 +95,10 @@ def run_plan(plan: Plan, folder: Path, options: sources.Options, jobs: int, reus
         # a resumed one will read: 0 comes back as 0.0.
         lock = stored or read_stored(folder / LOCK_NAME, Lock)
         _keep_kconfigs(lock, folder)
-        measurer = Measurer(folder / BOOTS_FOLDER, jobs, reuse)
+        measurer = Measurer(folder / BOOTS_FOLDER, plan.lab)
         try:
-            return rounds.complete(lock, plan, measurer, folder)
+            with measurer:
+                return rounds.complete(lock, plan, measurer, folder)
         except KeyboardInterrupt:
             progress.say(f"To finish this run, repeat the command with --out {folder}")
             raise

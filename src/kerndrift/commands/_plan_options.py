@@ -9,6 +9,8 @@ from kerndrift_analysis.errors import InputError
 from .. import plan as plans
 from . import add_source_options, percentage, positive
 
+_KEYS = (*plans.Plan.__struct_fields__, *plans.Lab.__struct_fields__)
+
 
 def _size(text: str) -> tuple[str, int]:
     name, _, size = text.partition("=")
@@ -25,6 +27,17 @@ def _pairs(texts: list[str] | None, flag: str, shape: str) -> dict[str, str]:
     return {name: value for name, _, value in (text.partition("=") for text in texts or ())}
 
 
+def add_lab_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("where and when (a plan's [lab])").add_argument
+    add("--jobs", type=positive, metavar="N", help="count boots at once (all CPUs)")
+    add("--fresh", action="store_const", const=True, help="reuse no counts from earlier runs")
+    add("--executor", metavar="E", help="local (default) or slurm")
+    add("--sbatch", action="append", metavar="OPTION", help="for Slurm: --sbatch=--partition=lab")
+    add("--boot-method", metavar="M", help="on ssh://HOST: kexec, grub or auto (default)")
+    add("--power-cycle", metavar="COMMAND", help="resets a machine whose kernel never came up")
+    add("--ssh-config", metavar="FILE", help="in place of your own SSH config")
+
+
 def add_measuring_options(parser: argparse.ArgumentParser, fixed_boots: bool = True) -> None:
     add = parser.add_argument_group("your own program as a benchmark").add_argument
     add("--command", action="append", metavar="NAME=LINE", help="a program and its arguments")
@@ -34,7 +47,7 @@ def add_measuring_options(parser: argparse.ArgumentParser, fixed_boots: bool = T
     if not parser.get_default("takes_plan"):
         add("--plan", type=Path, metavar="PLAN", help="take commands and settings from a plan")
     add = parser.add_argument_group("how to measure").add_argument
-    add("--target", metavar="T", help="count, kvm, local or auto (default)")
+    add("--target", metavar="T", help="count, kvm, local, ssh://HOST or auto (default)")
     add("--cmdline", metavar="PARAMS", help="boot parameters for every variant")
     add("--kconfig", metavar="FILE", help="the .config that builds start from (default: small)")
     add("--fragment", dest="fragments", action="append", metavar="F", help="add to it: bpf, a file")
@@ -58,15 +71,15 @@ def add_measuring_options(parser: argparse.ArgumentParser, fixed_boots: bool = T
         const=True,
         help="on target local, let configs set knobs of the whole machine for the run",
     )
-    add("--jobs", type=positive, default=0, metavar="N", help="count boots at once (all CPUs)")
-    add("--fresh", action="store_true", help="reuse no counts from earlier runs")
+    add("--time-budget", type=float, metavar="SECONDS", help="add no timed boots after so long")
     add("--out", type=Path, metavar="DIR", help="folder for the results; naming it again resumes")
+    add_lab_options(parser)
     add_source_options(parser)
 
 
 def plan_from(arguments: argparse.Namespace, **keys: object) -> plans.Plan:
     """Return the plan that the options say. Given `keys`, a file's own variants are dropped."""
-    given = {key: getattr(arguments, key, None) for key in plans.Plan.__struct_fields__}
+    given = {key: getattr(arguments, key, None) for key in _KEYS}
     given["sizes"] = dict(arguments.sizes) if arguments.sizes else None
     flags = {key: value for key, value in given.items() if value is not None}
     lines = _pairs(arguments.command, "--command", "NAME='PROGRAM ARGUMENTS'")

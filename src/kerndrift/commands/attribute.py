@@ -10,11 +10,9 @@ from kerndrift_analysis import attribution_text
 from kerndrift_analysis.attribution import Attribution
 from kerndrift_analysis.costs import Costs, costs
 from kerndrift_analysis.errors import InputError
-from kerndrift_analysis.runs import BOOTS_FOLDER
 from kerndrift_analysis.terminal import print_lines
 
 from .. import causes, models, runfolder
-from ..measure import Measurer
 from ..plan import Plan
 from ..progress import say
 from ..search import costing, session
@@ -39,9 +37,8 @@ def _is_modelled(arguments: argparse.Namespace) -> bool:
 
 def _gap(plan: Plan, folder: Path, arguments: argparse.Namespace) -> Attribution:
     model = models.load(arguments.model) if _is_modelled(arguments) else None
-    measurer = Measurer(folder / BOOTS_FOLDER, arguments.jobs, not arguments.fresh)
     options = source_options(arguments)
-    with session.opened(plan, folder, options, measurer, model, session.ATTRIBUTION) as found:
+    with session.opened(plan, folder, options, model, session.ATTRIBUTION) as found:
         return session.attribute(*found, budget=arguments.budget)
 
 
@@ -50,8 +47,8 @@ def _costs(plan: Plan, folder: Path, arguments: argparse.Namespace) -> Costs:
         raise InputError("--budget limits the search of a gap. For one variant, use --max-boots.")
     options, model = source_options(arguments), models.load(arguments.model)
     running = functools.cache(lambda: audit.running_system(options).system)
-    plan, untried = costing.plan_for(plan, options, arguments.jobs, not arguments.fresh, running)
-    run = runfolder.run_plan(plan, folder, options, arguments.jobs, not arguments.fresh)
+    plan, untried = costing.plan_for(plan, options, running)
+    run = runfolder.run_plan(plan, folder, options)
     found = costs(run, causes.load(), model, untried=untried, by_model=_is_modelled(arguments))
     session.write_json(folder / session.ATTRIBUTION_NAME, found)
     return found

@@ -5,11 +5,9 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from kerndrift_analysis.bisection_text import report
-from kerndrift_analysis.runs import BOOTS_FOLDER
 
 from .. import models, runfolder
 from ..building.repo import open_repo
-from ..measure import Measurer
 from ..progress import say
 from ..search import session
 from ..search.prober import Prober
@@ -47,8 +45,7 @@ def open_session(
     keys = {"variants": [good, bad], "benchmarks": [arguments.benchmark]}
     plan = _plan_options.plan_from(arguments, **keys)
     model = models.load(arguments.model) if arguments.modelled or arguments.model else None
-    measurer = Measurer(folder / BOOTS_FOLDER, arguments.jobs, not arguments.fresh)
-    return session.opened(plan, folder, source_options(arguments), measurer, model)
+    return session.opened(plan, folder, source_options(arguments), model)
 
 
 def main(arguments: argparse.Namespace) -> int:

@@ -75,7 +75,7 @@ def _measured(names: list[str], arguments: argparse.Namespace) -> dict[str, Side
     keys = {"variants": names, "benchmarks": [arguments.benchmark], "target": target}
     plan = _plan_options.plan_from(arguments, **keys, counters=target != "count")
     folder = arguments.out or runfolder.new_name()
-    run = runfolder.run_plan(plan, folder, options, arguments.jobs, not arguments.fresh)
+    run = runfolder.run_plan(plan, folder, options)
     say(f"Results are in {folder}")
     if failure := next(failures(run), None):
         raise WorkError(failure)

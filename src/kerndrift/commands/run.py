@@ -37,7 +37,7 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.dry_run:
         return _dry_run(plan, folder, arguments)
     options, model = source_options(arguments), models.load(arguments.model)
-    run = runfolder.run_plan(plan, folder, options, arguments.jobs, not arguments.fresh)
+    run = runfolder.run_plan(plan, folder, options)
     comparison = compare_run(run, model)
     status = compare.show(comparison, [run], arguments)
     say(f"Results are in {folder}")

@@ -74,8 +74,6 @@ def _bases(lock: Lock, given: Point) -> dict[Point, Variant]:
 def plan_for(
     plan: Plan,
     options: sources.Options,
-    jobs: int,
-    reuse: bool,
     running: Callable[[], System],
 ) -> tuple[Plan, list[Untried]]:
     """Add to a plan of one variant what it is set against, and say which causes are left out."""
@@ -94,8 +92,11 @@ def plan_for(
 
     points: list[Point] = []
     untried: list[Untried] = []
-    with tempfile.TemporaryDirectory(prefix="kerndrift-") as scratch:
-        looks = _Looks(lock, Measurer(Path(scratch), jobs, reuse), running, bases)
+    with (
+        tempfile.TemporaryDirectory(prefix="kerndrift-") as scratch,
+        Measurer(Path(scratch), plan.lab) as measurer,
+    ):
+        looks = _Looks(lock, measurer, running, bases)
         looks.boot(list(bases.values()))
         remover = Remover(plan, looks, bases)
         for base, variant in bases.items():

@@ -89,7 +89,6 @@ def opened(
     plan: Plan,
     folder: Path,
     options: sources.Options,
-    measurer: Measurer,
     model: Model | None,
     kind: Kind = BISECTION,
 ) -> Iterator[tuple[Prober, Point, Point]]:
@@ -114,7 +113,7 @@ def opened(
         raise InputError(
             f"both variants are {good.name}. Name it once to see what each cause costs it."
         )
-    with runfolder.held(folder):
+    with runfolder.held(folder), Measurer(folder / BOOTS_FOLDER, plan.lab) as measurer:
         prober = Prober(
             lock, plan, search.target if search else "", options, measurer, folder, model
         )

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
@@ -9,6 +10,8 @@ from typing import Protocol
 
 from kerndrift_analysis.errors import InputError, suggest
 from kerndrift_analysis.records import Boot, Kernel, Request
+
+from ..plan import Lab
 
 
 class Stopped(Exception):
@@ -63,6 +66,12 @@ def get(name: str) -> Target:
     check_name(name)
     target: Target = import_module(f"{__name__}.{name}").TARGET
     return target
+
+
+def held(name: str, lab: Lab, say: Callable[[str], None]) -> AbstractContextManager[object]:
+    """Keep a target for one run. Only one that has a machine to claim and clean up defines it."""
+    hold = getattr(get(name), "hold", None)
+    return hold(lab, say) if hold else nullcontext()
 
 
 def choose(name: str, kernel: Kernel, say: Callable[[str], None], probe: bool = True) -> str:

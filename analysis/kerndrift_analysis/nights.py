@@ -1,0 +1,52 @@
+"""A history folder: for each night an ordinary run, and beside it the figures that matter later."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from .records import FORMAT
+
+NIGHTS_FOLDER = "nights"
+NIGHT_NAME = "night.json"
+
+
+class Measured(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One variant in one night."""
+
+    name: str
+    """The variant's name in that night's run."""
+    pinned: str = ""
+    """A variant's name that resolves to the same image and configs again."""
+    sha256: str = ""
+    figures: dict[str, tuple[float, ...]] = {}
+    """By benchmark, one for each boot. Larger is slower. One that failed has none."""
+
+
+class Series(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One of the things that a plan follows, such as a branch with a config."""
+
+    name: str
+    head: Measured
+    reference: Measured
+    """The fixed kernel with the same configs, measured beside it."""
+    base: Measured | None = None
+    """For a branch that is rebuilt daily: what it was built on that night."""
+
+
+class Night(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    name: str
+    """That of its folder: the date, and a number for any later run on it. Names sort by age."""
+    counted: bool = False
+    machine: dict[str, str] = {}
+    """What, beside the kernel, can move a figure: the CPU, microcode, BIOS, QEMU, the binary."""
+    units: dict[str, str] = {}
+    """By benchmark."""
+    revisions: dict[str, str] = {}
+    """By benchmark. Figures of different revisions, sizes or programs are not comparable."""
+    series: tuple[Series, ...] = ()
+    failures: tuple[str, ...] = ()
+
+
+def folder_of(history: Path, name: str) -> Path:
+    return history / NIGHTS_FOLDER / name

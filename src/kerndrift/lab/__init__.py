@@ -1,0 +1,1 @@
+"""Running every night, unattended."""
