@@ -1,0 +1,135 @@
+"""Reading a history's nights, and finding its steps, its creep and the machine's shifts."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from . import history_counts, stretches
+from .decide import Rule
+from .errors import InputError, suggest
+from .findings import Finding, History, Total
+from .nights import NIGHT_NAME, NIGHTS_FOLDER, Night
+from .runs import read_stored
+
+__all__ = ["Finding", "History", "Total", "analyse", "load"]
+
+_FEWEST_TIMED = 6
+
+
+def _read(path: Path) -> Night:
+    try:
+        night = read_stored(path, Night)
+    except InputError as error:
+        if error.__cause__ is None or isinstance(error.__cause__, OSError):
+            raise
+        raise InputError(
+            f"{path} is damaged: {error.__cause__}. Restore it, or move its folder out of the "
+            "history."
+        ) from error
+    if night.name != path.parent.name:
+        raise InputError(
+            f"{path} is of the night '{night.name}'. Give its folder that name, or move it out of "
+            "the history."
+        )
+    return night
+
+
+def load(folder: Path) -> list[Night]:
+    """Return the finished nights, oldest first."""
+    inner = folder / NIGHTS_FOLDER
+    try:
+        names = sorted(path.name for path in inner.iterdir()) if inner.exists() else []
+        files = [path for name in names if (path := inner / name / NIGHT_NAME).exists()]
+    except OSError as error:
+        raise InputError(
+            f"cannot read {error.filename}: {error.strerror}. Check the path."
+        ) from error
+    return [_read(path) for path in files]
+
+
+def _cells(night: Night) -> int:
+    return sum(len(series.head.figures) for series in night.series)
+
+
+def _some(names: Collection[str], plural: str) -> str:
+    return ", ".join(sorted(names)) if len(names) <= 3 else f"{len(names)} {plural}"
+
+
+def _totals(findings: list[Finding], baseline: str) -> tuple[Total, ...]:
+    ratios: dict[tuple[str, str], float] = defaultdict(lambda: 1.0)
+    for finding in findings:
+        if finding.kind != "machine" and finding.night > baseline:
+            ratios[finding.series, finding.benchmark] *= 1 + finding.change
+    ranked = sorted(ratios.items(), key=lambda item: -item[1])
+    return tuple(Total(series=s, benchmark=b, change=round(r - 1, 12)) for (s, b), r in ranked)
+
+
+def _gaps(night: Night) -> list[tuple[str, str, str]]:
+    """Return the series, benchmark and note for whatever the latest night cannot vouch for."""
+    gaps = []
+    for series in night.series:
+        for name in {*night.units, *series.head.figures, *series.reference.figures}:
+            if not any(series.head.figures.get(name, ())):
+                gaps.append((series.name, name, f"not measured on {night.name}"))
+            elif not night.counted and not any(series.reference.figures.get(name, ())):
+                note = f"not judged on {night.name}, as the reference kernel has no figure"
+                gaps.append((series.name, name, note))
+    return gaps
+
+
+def analyse(
+    nights: Sequence[Night],
+    *,
+    margin: float = 0.05,
+    baseline: str | None = None,
+    benchmarks: Collection[str] | None = None,
+) -> History:
+    """Judge nights that are given oldest first. Choosing `benchmarks` changes no verdict."""
+    names = [night.name for night in nights]
+    if baseline is not None and baseline not in names:
+        span = f"Name one from {names[0]} to {names[-1]}." if names else "The history is empty."
+        raise InputError(f"no night is named '{baseline}'. {suggest(baseline, names, span)}")
+    if not nights:
+        return History()
+    baseline = baseline or names[0]
+    rules = {night.name: Rule(margin, _cells(night)) for night in nights}
+    cells = max(rule.comparisons for rule in rules.values())
+    findings: list[Finding] = []
+    remarks = _gaps(nights[-1])
+    for stretch in stretches.split(nights):
+        if benchmarks is not None and stretch.benchmark not in benchmarks:
+            continue
+        first, notes = stretch.nights[0], []
+        start = bisect_left(stretch.nights, baseline, key=lambda night: night.name)
+        if stretch.broken_by:
+            notes.append(f"{stretch.broken_by} changed on {first.name}, so it starts afresh there")
+        if first.counted:
+            found, undecided = history_counts.find(stretch, start, rules.__getitem__)
+            findings += found
+            if undecided:
+                notes.append(f"too few seeds to judge a change, last on {undecided[-1]}")
+        elif len(stretch.nights) >= _FEWEST_TIMED:
+            # numpy and scipy take a second to load, and counts need neither.
+            from . import history_times
+
+            findings += history_times.find(stretch, start, margin, cells)
+        else:
+            notes.append(f"fewer than {_FEWEST_TIMED} timed nights in a row, too few to judge")
+        remarks += [(stretch.series[0].name, stretch.benchmark, note) for note in notes]
+    grouped: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for series, benchmark, note in remarks:
+        if benchmarks is None or benchmark in benchmarks:
+            grouped[series, note].add(benchmark)
+    summary = [f"{_some(b, 'benchmarks')} on {s}: {n}" for (s, n), b in sorted(grouped.items())]
+    if not nights[-1].series:
+        summary.insert(0, f"nothing was measured on {names[-1]}")
+    findings.sort(key=lambda finding: (finding.night, finding.series, finding.benchmark))
+    return History(
+        nights=len(nights),
+        baseline=baseline,
+        latest=names[-1],
+        findings=tuple(findings),
+        totals=_totals(findings, baseline),
+        notes=tuple(summary),
+    )

@@ -1,0 +1,109 @@
+"""A history cut into stretches: the nights over which one benchmark's figures are comparable."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from .findings import Finding, Kind
+from .nights import Night, Series
+
+Figures = tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """One benchmark in one series. The lists have an entry for each night that measured it."""
+
+    benchmark: str
+    broken_by: str = ""
+    """What sets it apart from the stretch before."""
+    nights: list[Night] = field(default_factory=list)
+    series: list[Series] = field(default_factory=list)
+    head: list[Figures] = field(default_factory=list)
+    reference: list[Figures] = field(default_factory=list)
+    """Empty where the reference failed, which only a counted night can do without."""
+
+    def same_kernel(self, old: int, new: int) -> bool:
+        known = self.series[old].head.sha256
+        return bool(known) and known == self.series[new].head.sha256
+
+    def machine_changes(self, old: int, new: int) -> str:
+        before, after = self.nights[old].machine, self.nights[new].machine
+        if before == after:
+            return ""
+        return ", ".join(
+            f"{key} changed from {before.get(key) or 'unknown'} to {after.get(key) or 'unknown'}"
+            for key in sorted(before.keys() | after.keys())
+            if before.get(key) != after.get(key)
+        )
+
+    def blame_machine(self, old: int, new: int, evidence: str) -> str:
+        changes = self.machine_changes(old, new)
+        return f"{evidence}; {changes or 'no change of the machine is on record'}"
+
+    def finding(
+        self, kind: Kind, old: int, new: int, level: float, ratio: float, reason: str = ""
+    ) -> Finding:
+        before, after = self.series[old].head, self.series[new].head
+        return Finding(
+            kind=kind,
+            series=self.series[new].name,
+            benchmark=self.benchmark,
+            unit=self.nights[new].units.get(self.benchmark, ""),
+            night=self.nights[new].name,
+            before=self.nights[old].name,
+            base_value=level,
+            new_value=level * ratio,
+            change=ratio - 1,
+            verdict="slower" if ratio > 1 else "faster",
+            reason=reason,
+            base_kernel=before.pinned or before.name,
+            new_kernel=after.pinned or after.name,
+        )
+
+
+_BREAKS = ("the reference kernel", "the target", "the unit", "the benchmark's revision")
+
+
+def _usable(figures: Figures) -> Figures:
+    # No operation is free, so a zero is a failure to measure.
+    return figures if not figures or min(figures) > 0 else tuple(f for f in figures if f > 0)
+
+
+def _of_benchmark(benchmark: str, entries: list[tuple[Night, Series]]) -> Iterator[Stretch]:
+    stretch, terms, pinned = Stretch(benchmark), None, ""
+    for night, series in entries:
+        head = _usable(series.head.figures.get(benchmark, ()))
+        reference = _usable(series.reference.figures.get(benchmark, ()))
+        if not head or not (reference or night.counted):
+            continue
+        # A reference that could not be fetched has no hash, and is still the same kernel.
+        pinned = series.reference.sha256 or pinned
+        now = pinned, night.counted, night.units.get(benchmark), night.revisions.get(benchmark)
+        if terms and now != terms:
+            changed = [
+                what
+                for what, old, new in zip(_BREAKS, terms, now, strict=True)
+                if old != new and (old or what != _BREAKS[0])
+            ]
+            if changed:
+                yield stretch
+                stretch = Stretch(benchmark, changed[0])
+        terms = now
+        stretch.nights.append(night)
+        stretch.series.append(series)
+        stretch.head.append(head)
+        stretch.reference.append(reference)
+    if stretch.nights:
+        yield stretch
+
+
+def split(nights: Sequence[Night]) -> Iterator[Stretch]:
+    """Yield every stretch, those of one benchmark in one series together and oldest first."""
+    by_name: dict[str, list[tuple[Night, Series]]] = defaultdict(list)
+    for night in nights:
+        for series in night.series:
+            by_name[series.name].append((night, series))
+    for entries in by_name.values():
+        for benchmark in sorted({name for _, series in entries for name in series.head.figures}):
+            yield from _of_benchmark(benchmark, entries)
