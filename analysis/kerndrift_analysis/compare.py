@@ -1,19 +1,22 @@
 """Comparison: a verdict for each benchmark on each pair of variants."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from msgspec import Struct, structs
 
-from . import patches, sides
+from . import patches, sides, tails
 from .decide import Rule, Verdict, decide
 from .model import Model, differing_events
 from .records import FAILURES, FORMAT, Boot, Result
 from .runs import Run
 from .sides import Pair, Side
+from .tails import Shift
 
-# Timed runs that were not interleaved differ by the machine's drift, which no number of boots
-# within them can show.
+# Timed sides that were not interleaved differ by the machine's drift, which no number of boots
+# within them can show. docs/verdicts.md has the measurement behind these.
 _DRIFT = 0.03
+_DRIFT_PER_NOISE = 2.0
 # How the processes of a real workload happen to take turns moves its count, by up to 2% for the
 # apps. Two seeds may well hide that, and a user's own command may vary more.
 _SCHEDULING = 0.06
@@ -51,6 +54,8 @@ class Cell(Struct, frozen=True, kw_only=True):
     more_boots: int = 0
     modelled: Modelled | None = None
     """Only where costly events differ."""
+    tails: tuple[Shift, ...] = ()
+    """For a time: a change in the median or the 99th percentile that the verdict does not show."""
     exercised: tuple[str, ...] | None = None
     """Between two builds of one source: the changed functions that the benchmark ran."""
 
@@ -86,8 +91,9 @@ def compare(
     refusals = []
     for base, new in pairs:
         title = f"{new.name} against {base.name}"
-        bias = 0 if base.run is new.run or base.counted else _DRIFT
-        rule = Rule(margin, len(pairs) * len(benchmarks), bias)
+        rule = Rule(margin, len(pairs) * len(benchmarks))
+        if not base.counted and not sides.interleaved(base, new):
+            rule = replace(rule, bias=_DRIFT, drift=_DRIFT_PER_NOISE)
         status, reason = _hindrance(base, new)
         if not reason and (obstacle := sides.obstacle(base, new)):
             if force:
@@ -144,7 +150,8 @@ def failures(run: Run) -> Iterator[str]:
 def _hindrance(base: Side, new: Side) -> tuple[str, str]:
     """Return the status and reason that every cell of this pair shares, if any."""
     for side in (base, new):
-        if side.variant.unavailable:
+        # One that needed a reboot has boots once its user has made that reboot.
+        if side.variant.unavailable and not side.boots:
             unbuilt = side.variant.kernel and side.variant.kernel.failure
             return "failed" if unbuilt else "not-applicable", side.variant.unavailable
         if failure := side.proof().failure:
@@ -191,6 +198,12 @@ def _judged(cell: Cell, base: Side, new: Side, rule: Rule, force: bool) -> Cell:
     if absence := _absence(base, found[0]) or _absence(new, found[1]):
         return structs.replace(cell, status=absence[0], reason=absence[1])
     old, fresh = ([result for result in side if result.status == "ok"] for side in found)
+    if not base.counted and sides.interleaved(base, new):
+        # A baseline takes further turns for other variants' sake, in other moods of the machine.
+        before, after = base.by_turn(cell.benchmark), new.by_turn(cell.benchmark)
+        if turns := sorted(before.keys() & after.keys()):
+            old, fresh = [before[turn] for turn in turns], [after[turn] for turn in turns]
+            rule = replace(rule, paired=True)
     both = old + fresh
     if len(sizes := list(dict.fromkeys(result.size for result in both))) > 1:
         reason = f"measured at different sizes, {sizes[0]} and {sizes[1]}"
@@ -210,6 +223,9 @@ def _judged(cell: Cell, base: Side, new: Side, rule: Rule, force: bool) -> Cell:
     counts = base.counted and new.counted
     step = max(jump(boot, cell.benchmark) for boot in base.boots + new.boots)
     decision = decide(values[flipped], values[not flipped], rule, counts=counts, step=step)
+    shifts, more = (
+        tails.missed(metrics[0], metrics[1], decision, rule, step) if not counts else ((), 0)
+    )
     unsettled = sum(not metric.converged for side in metrics for metric in side)
     reasons = [decision.reason, f"K-best did not converge in {unsettled} boots" * bool(unsettled)]
     figures = (decision.base, decision.new)
@@ -224,7 +240,8 @@ def _judged(cell: Cell, base: Side, new: Side, rule: Rule, force: bool) -> Cell:
         verdict=decision.verdict,
         reason="; ".join(filter(None, reasons)),
         boots=(len(old), len(fresh)),
-        more_boots=decision.more_boots,
+        more_boots=decision.more_boots or more,
+        tails=shifts,
     )
 
 
@@ -282,6 +299,7 @@ def _differing_code(benchmark: str, results: list[Result]) -> Iterator[str]:
     for field, what in (
         ("revision", "revisions of its code"),
         ("samples", "sample counts"),
+        ("slices", "numbers of slices"),
         ("batch", "batch sizes"),
     ):
         values = list(dict.fromkeys(str(getattr(r, field)) for r in results if r.status == "ok"))

@@ -32,6 +32,10 @@ class Rule:
     """How many cells share the allowance for false alarms."""
     bias: float = 0.0
     """A difference in time that the two sides may show for no reason of the kernel's."""
+    drift: float = 0.0
+    """More of that, in standard deviations of a boot: a noisy machine also drifts more."""
+    paired: bool = False
+    """Whether the nth figures of the two sides were timed one right after the other."""
 
     @property
     def alpha(self) -> float:
@@ -119,7 +123,7 @@ def _decide_counts(
 
 
 def _critical_t(boots: float, freedom: int, alpha: float) -> float:
-    """Return the t at which the Bayes factor of a two-sample t-test reaches 1 / alpha.
+    """Return the t at which the Bayes factor of a t-test reaches 1 / alpha.
 
     With a flat prior on the mean, Jeffreys' on the scale and a normal one on the effect, that
     factor is a martingale under no change, so Ville's inequality bounds it over all looks.
@@ -154,10 +158,20 @@ def _decide_times(base: Sequence[float], new: Sequence[float], rule: Rule, step:
     u, v = (statistics.variance(side) if len(side) > 1 else 0.0 for side in logs)
     shift = math.log(after / before)
     # Boots that all land on one step of the clock have no variance, but are not exact.
-    slack = step / min(before, after) + rule.bias
+    slack = step / min(before, after) + rule.bias + rule.drift * math.sqrt(max(u, v))
+    paired = rule.paired and len(base) == len(new) > 1
+    gaps = statistics.variance(b - a for a, b in zip(*logs, strict=True)) if paired else 0
 
     def width(extra: int) -> float:
-        return _half_width((len(base) + extra, len(new) + extra), (u, v), rule.alpha) + slack
+        boots = len(base) + extra, len(new) + extra
+        if not paired:
+            return _half_width(boots, (u, v), rule.alpha) + slack
+        # Pairs cancel the machine's drift, but halve the degrees of freedom. Either interval may
+        # be the narrower, so each gets half of the allowance.
+        apart = _half_width(boots, (u, v), rule.alpha / 2)
+        critical = _critical_t(boots[0], boots[0] - 1, rule.alpha / 2)
+        together = critical if math.isinf(critical) else critical * math.sqrt(gaps / boots[0])
+        return min(apart, together) + slack
 
     verdict, reason, more = _judge(shift, width(0), rule.margin), "", 0
     if verdict == "inconclusive":

@@ -147,6 +147,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     boot_timeout: float = 0
     raw: bool = False
     counters: bool = False
+    slices: int = 1
+    """In how many passes a timed boot takes each benchmark's samples."""
     memory: int = 0
     """A guest's megabytes, if the benchmarks need more than they declare."""
 
@@ -245,6 +247,7 @@ class Result(Struct, frozen=True, kw_only=True):
     revision: int = 0
     size: int = 0
     samples: int = 0
+    slices: int = 1
     batch: Annotated[int, Meta(ge=1)] = 1
     primary: str = ""
     metrics: dict[str, Metric] = {}

@@ -39,6 +39,15 @@ class Side:
     def results(self, benchmark: str) -> list[Result]:
         return [result for boot in self.boots if (result := boot.result(benchmark))]
 
+    def by_turn(self, benchmark: str) -> dict[int, Result]:
+        """Return the good results by seed, which the timed boots of one turn share."""
+        found = ((boot.request, boot.result(benchmark)) for boot in self.boots)
+        return {
+            request.seed: result
+            for request, result in found
+            if request and result and result.status == "ok"
+        }
+
     def default(self) -> "Side | None":
         """Return the same kernel with the fewest of these configs, if the run has one."""
 
@@ -101,6 +110,12 @@ def pairs_across(base: Run, new: Run) -> list[Pair]:
     return same or [(next(iter(old.values())), side) for side in sides]
 
 
+def interleaved(base: Side, new: Side) -> bool:
+    """Return whether the two sides took turns. On local, a reboot between them rules that out."""
+    reboots = {environment.boot_id for environment in base.environments + new.environments}
+    return base.run is new.run and (bool(base.variant.kernel) or len(reboots) <= 1)
+
+
 def _differences(environments: Iterable[Environment], facts: Iterable[str]) -> Iterator[str]:
     seen = list(environments)
     for fact in facts:
@@ -137,6 +152,8 @@ def caveats(base: Side, new: Side) -> Iterator[str]:
     environments = base.environments + new.environments
     if len({environment.binary_sha256 for environment in environments}) > 1:
         yield "measured by different builds of kerndrift-bench"
+    if not base.counted and not interleaved(base, new):
+        yield "the sides did not take turns, so the intervals allow for the machine's drift"
     if len({boot.kbest for boot in base.boots + new.boots if boot.kbest}) > 1 and not base.counted:
         yield "measured with different K-best settings"
     programs = [{t.name: t.program for t in side.run.lock.benchmarks} for side in (base, new)]

@@ -89,7 +89,7 @@ def _other_metrics(name: str, results: list[Result]) -> list[str]:
 def print_figures(out: Console, side: Side) -> None:
     """Print a variant that has nothing to be compared with."""
     proof = side.proof()
-    if reason := side.variant.unavailable or proof.inapplicable:
+    if reason := proof.inapplicable if side.boots else side.variant.unavailable:
         paragraph(out, f"{side.name} was not measured: {reason}")
     if reason or proof.failure or not side.environments:
         return
@@ -145,7 +145,7 @@ def _mark(cell: Cell) -> Text:
     text = "=" if cell.verdict == "unchanged" else percent(cell.change)
     if cell.verdict == "inconclusive":
         text = text.removesuffix("%") + "?"
-    return Text(text, style=_STYLES[cell.verdict])
+    return Text(text + "!" * bool(cell.tails), style=_STYLES[cell.verdict])
 
 
 def _modelled_mark(cell: Cell) -> Text:
@@ -183,6 +183,8 @@ def _print_table(out: Console, cells: tuple[Cell, ...]) -> None:
     print_columns(out, columns, header_rows=2)
     out.print()
     paragraph(out, "= unchanged, ? inconclusive, skip skipped, n/a cannot be compared")
+    if any(cell.tails for cell in cells):
+        paragraph(out, "! the median or the tail changed, which K-best does not show")
     if any(cell.modelled for cell in cells):
         paragraph(out, "~ modelled cycles, where costly events differ: an estimate, not a time")
     for name, key in labels.keys.items():
@@ -224,6 +226,16 @@ def _largest(cells: Iterable[Cell], verdict: str) -> list[str]:
     if rest := len(ranked) - len(lines):
         lines.append(f"and {rest} more in the table")
     return lines
+
+
+def _tails(cells: Iterable[Cell]) -> list[str]:
+    return [
+        f"the {shift.statistic} of {cell.benchmark} is {percent(shift.change).lstrip('+-')} "
+        f"{shift.verdict} on {cell.new} than on {cell.base}: {figure(shift.base_value)} to "
+        f"{figure(shift.new_value)} {cell.unit}"
+        for cell in cells
+        for shift in cell.tails
+    ]
 
 
 def _grouped_reasons(cells: Iterable[Cell]) -> list[str]:
@@ -271,6 +283,7 @@ def print_comparison(out: Console, comparison: Comparison, lone: list[Side]) -> 
         # Slowdowns lead, unless they are trifles beside a real gain.
         for verdict in sorted(largest, key=lambda verdict: sizes[verdict] < _MINOR):
             section(out, verdict.capitalize(), largest[verdict])
+        section(out, "Beyond K-best", _tails(cells))
         section(out, "Changed functions that ran", _exercised(cells))
         undecided = (cell for cell in cells if cell.verdict == "inconclusive")
         section(out, "Inconclusive", _grouped_reasons(undecided))

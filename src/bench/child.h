@@ -13,7 +13,7 @@ enum status { STATUS_RUNNING, STATUS_OK, STATUS_SKIPPED, STATUS_FAILED, STATUS_T
 /* What an external benchmark runs. */
 struct program {
 	char folder[4000]; /* of the declared programs, or the one that a command runs in */
-	bool carried; /* into a guest, which has only the files that were named */
+	bool carried;	   /* into a guest, which has only the files that were named */
 	unsigned int arguments, variables;
 	char strings[12000]; /* a command's arguments and then its environment, end to end */
 };
@@ -42,6 +42,7 @@ struct sheet {
 	char reason[256];
 	struct counter_results counters;
 	struct reported reported[MOST_REPORTED];
+	unsigned int slices; /* of equal length, once the harness has joined them */
 	uint64_t samples[];
 };
 

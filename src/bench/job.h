@@ -23,7 +23,7 @@ struct task {
 struct job {
 	struct task *tasks;
 	size_t task_count;
-	long k;
+	long k, slices;
 	double tolerance;
 	double timeout; /* seconds for each benchmark; 0: from its sample count and size */
 	long cpu;	/* negative: the last one allowed */

@@ -6,6 +6,7 @@
 #include "environment.h"
 #include "registry.h"
 #include "result.h"
+#include "slices.h"
 #include "table.h"
 
 static void flush_output(void)
@@ -51,6 +52,27 @@ static void list(const struct job *job)
 	json_decref(document);
 }
 
+/*
+ * Long before its result, say which benchmark runs, so that a crash of the kernel can be put down
+ * to it. The line ends in a carriage return, as it is no frame that the driver counts.
+ */
+static void announce(const struct job *job, const struct task *task)
+{
+	if (job->output == OUTPUT_FRAMES && job->slices > 1)
+		printf("{\"begins\":\"%s\"}\r", task->name);
+	flush_output();
+}
+
+/* Run the task's slice of this pass, if it has one. Those with fewer slices join in late. */
+static struct sheet *advance(const struct harness *harness, const struct task *task,
+			     struct sheet *so_far, long passes_left)
+{
+	if (passes_left > slices_of(harness->job, task) || (so_far && so_far->status != STATUS_OK))
+		return so_far;
+	announce(harness->job, task);
+	return run_slice(harness, task, so_far);
+}
+
 static int run(const struct job *job)
 {
 	struct harness harness = harness_prepare(job);
@@ -59,26 +81,31 @@ static int run(const struct job *job)
 		json_pack("{s:i s:o s:o s:{s:I s:f}}", "format", FORMAT, "environment",
 			  describe_environment(&harness), "clock", describe_clock(&harness.clock),
 			  "kbest", "k", (json_int_t)job->k, "tolerance", job->tolerance);
+	struct sheet **sheets = (struct sheet **)calloc(job->task_count + 1, sizeof(*sheets));
 	int exit_status = 0;
 
+	if (!sheets)
+		die("out of memory");
 	print_frame(job, "start", json_incref(document));
 	if (job->output == OUTPUT_TABLE)
 		print_heading(document);
+	for (long left = job->slices; left > 1; left--)
+		for (size_t i = 0; i < job->task_count; i++)
+			sheets[i] = advance(&harness, &job->tasks[i], sheets[i], left);
 	for (size_t i = 0; i < job->task_count; i++) {
-		struct sheet *finished;
+		struct sheet *finished = advance(&harness, &job->tasks[i], sheets[i], 1);
 		json_t *result;
 
-		flush_output();
-		finished = harness_run(&harness, &job->tasks[i]);
 		if (finished->status != STATUS_OK && finished->status != STATUS_SKIPPED)
 			exit_status = EXIT_SOME_FAILED;
 		result = describe_result(&harness, &job->tasks[i], finished);
-		sheet_release(finished);
+		free(finished);
 		json_array_append_new(results, result);
 		print_frame(job, "result", json_incref(result));
 		if (job->output == OUTPUT_TABLE)
 			print_result(result);
 	}
+	free((void *)sheets);
 	print_frame(job, "end", json_true());
 	json_object_set_new(document, "benchmarks", results);
 	if (job->output == OUTPUT_JSON)

@@ -20,6 +20,7 @@ static const struct {
 	{ "counters", NULL, "also record performance counters per operation", 'P' },
 	{ "samples", "N", "samples of each benchmark (default: its own)", 'n' },
 	{ "paper", NULL, "the paper's 10,000 samples of each", 'p' },
+	{ "slices", "N", "take fewer samples in each of N passes, and average K-best", 'S' },
 	{ "size", "N", "size of the named benchmarks, in the unit that --list gives", 's' },
 	{ "k", "N", "K of K-best (default 5)", 'k' },
 	{ "tolerance", "PERCENT", "tolerance of K-best (default 5)", 't' },
@@ -95,6 +96,9 @@ static void apply(struct job *job, struct task *task, int key, const char *name)
 	case 'p':
 		task->samples = PAPER_SAMPLES;
 		break;
+	case 'S':
+		job->slices = (long)number(name, 1, 100, true);
+		break;
 	case 's':
 		task->size = (long)number(name, 1, 1e8, true);
 		break;
@@ -126,7 +130,7 @@ static void apply(struct job *job, struct task *task, int key, const char *name)
 
 struct job job_from_arguments(int argc, char **argv)
 {
-	struct job job = { .k = 5, .tolerance = 0.05, .cpu = -1 };
+	struct job job = { .k = 5, .slices = 1, .tolerance = 0.05, .cpu = -1 };
 	struct option options[ROW_COUNT + 1] = { 0 };
 	struct task task = { 0 };
 	int key, row = 0;

@@ -62,6 +62,20 @@ static int set_ssbd(int on)
 		     on ? PR_SPEC_DISABLE : PR_SPEC_ENABLE, 0, 0);
 }
 
+/* It is set and checked like the others, and does nothing. */
+static int placebo;
+
+static int read_placebo(void)
+{
+	return placebo;
+}
+
+static int set_placebo(int on)
+{
+	placebo = on;
+	return 0;
+}
+
 static const struct process_knob {
 	const char *name;
 	int (*read)(void);
@@ -70,6 +84,7 @@ static const struct process_knob {
 	{ "seccomp", read_seccomp, set_seccomp },
 	{ "thp", read_thp, set_thp },
 	{ "ssbd", read_ssbd, set_ssbd },
+	{ "placebo", read_placebo, set_placebo },
 };
 
 static const struct process_knob *named(const char *name)

@@ -46,6 +46,26 @@ json_t *describe_clock(const struct clock_info *clock)
 			 hundredths(clock->step), "overhead", hundredths(clock->overhead));
 }
 
+/* The geometric mean of the slices' K-best. It has converged if most of them have. */
+static double best_of_slices(const struct job *job, struct sheet *finished, bool *converged)
+{
+	size_t length = finished->count / finished->slices;
+	unsigned int settled = 0;
+	double value = 1;
+
+	for (size_t i = 0; i < finished->slices; i++) {
+		uint64_t *slice = finished->samples + i * length;
+		struct kbest best;
+
+		sort_samples(slice, length);
+		best = kbest(slice, length, (size_t)job->k, job->tolerance);
+		value *= pow((double)best.value, 1.0 / finished->slices);
+		settled += best.converged;
+	}
+	*converged = 2 * settled > finished->slices;
+	return value;
+}
+
 static json_t *describe_metric(const struct harness *harness, const struct task *task,
 			       struct sheet *finished)
 {
@@ -54,11 +74,14 @@ static json_t *describe_metric(const struct harness *harness, const struct task 
 	uint64_t *samples = finished->samples;
 	size_t count = finished->count, points = count < QUANTILES ? count : QUANTILES;
 	json_t *raw = job->raw ? json_array() : NULL, *quantiles = json_array();
-	struct kbest best;
+	bool converged = true;
+	double best = 0;
 
 #define PER_OPERATION(value) hundredths((double)(value) / ticks)
 	for (size_t i = 0; raw && i < count; i++)
 		json_array_append_new(raw, PER_OPERATION(samples[i]));
+	if (harness->clock.kind != CLOCK_KIND_ICOUNT && !task->benchmark->external)
+		best = best_of_slices(job, finished, &converged);
 	sort_samples(samples, count);
 	for (size_t i = 0; i < points; i++)
 		json_array_append_new(
@@ -68,15 +91,13 @@ static json_t *describe_metric(const struct harness *harness, const struct task 
 	 * and slow paths where they alternate. The lower quartile is clear of both.
 	 */
 	if (harness->clock.kind == CLOCK_KIND_ICOUNT)
-		best = (struct kbest){ quantile(samples, count, 0.25), true };
+		best = (double)quantile(samples, count, 0.25);
 	else if (task->benchmark->external) /* too few samples for K-best */
-		best = (struct kbest){ quantile(samples, count, 0.5), true };
-	else
-		best = kbest(samples, count, (size_t)job->k, job->tolerance);
+		best = (double)quantile(samples, count, 0.5);
 
 	return json_pack("{s:s s:s s:o s:b s:o s:o s:o s:o s:o*}", "unit", unit_of(&harness->clock),
-			 "better", "lower", "value", PER_OPERATION(best.value), "converged",
-			 best.converged, "min", PER_OPERATION(samples[0]), "median",
+			 "better", "lower", "value", PER_OPERATION(best), "converged", converged,
+			 "min", PER_OPERATION(samples[0]), "median",
 			 PER_OPERATION(quantile(samples, count, 0.5)), "p99",
 			 PER_OPERATION(quantile(samples, count, 0.99)), "quantiles", quantiles,
 			 "raw", raw);
@@ -132,6 +153,8 @@ json_t *describe_result(const struct harness *harness, const struct task *task,
 	/* What a client makes of an emulator's clock is no time. */
 	if (finished->status == STATUS_OK && harness->clock.kind != CLOCK_KIND_ICOUNT)
 		add_reported(result, finished->reported);
+	if (finished->status == STATUS_OK && finished->slices > 1)
+		json_object_set_new(result, "slices", json_integer(finished->slices));
 	if (task->benchmark->external)
 		json_object_set_new(result, "external", json_true());
 	if (finished->status == STATUS_OK && finished->wants_counters)

@@ -19,7 +19,7 @@ _OPTION = r"CONFIG_\w+"
 _SPELLED_OUT = rf"(?i)({_OPTION}|kconfig|revert)=.*|.*\.(toml|patch|diff)"
 _GROUPS = {"mitigations": "mitigations.NAME", "log": "log.PHRASE"}
 _FACTS = [_GROUPS.get(fact, fact) for fact in Environment.__struct_fields__ if fact != "knobs"]
-_PROCESS_KNOBS = ("seccomp", "ssbd", "thp")
+_PROCESS_KNOBS = ("placebo", "seccomp", "ssbd", "thp")
 
 
 def names() -> list[str]:

@@ -30,9 +30,9 @@ def why_not(config: Config, kernel: Kernel | None, target: str) -> str:
     if target in config.blind:
         return f"{config.name} cannot be seen on target {target}: {config.blind[target]}"
     if not kernel:
-        if config.cmdline or config.needs_build():
-            return f"{config.name} needs a reboot; name a kernel to boot it in a guest"
-        return ""
+        if config.needs_build():
+            return f"{config.name} needs a build; name a kernel's source to boot it in a guest"
+        return f"{config.name} needs a reboot with '{config.cmdline}'" * bool(config.cmdline)
     if config.needs_build() and not kernel.build:
         return f"{config.name} needs a build; name the kernel's source, as git:PATH@REV"
     if _lacks(kernel, config):

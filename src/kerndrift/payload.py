@@ -39,6 +39,7 @@ class Frame(msgspec.Struct, frozen=True):
     start: Start | None = None
     result: Result | None = None
     end: bool = False
+    begins: str = ""
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,7 @@ def job(request: Request, **extra: object) -> bytes:
         "format": FORMAT,
         "benchmarks": [_task(task, booted) for task in request.benchmarks],
         "knobs": variant.knobs(),
+        "slices": 1 if variant.target == "count" else settings.slices,
         "k": settings.k,
         "tolerance": settings.tolerance,
         "timeout": settings.timeout,

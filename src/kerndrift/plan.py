@@ -55,6 +55,7 @@ class Plan(Struct, frozen=True, kw_only=True, omit_defaults=True):
     baseline: str = "first"
     margin: Annotated[float, Meta(gt=0, lt=100)] = 5.0
     samples: Count | None = None
+    slices: Annotated[int, Meta(ge=1, le=100)] | None = None
     paper: bool = False
     k: Count = 5
     tolerance: Annotated[float, Meta(ge=0, le=100)] = 5.0
@@ -67,6 +68,10 @@ class Plan(Struct, frozen=True, kw_only=True, omit_defaults=True):
     time_budget: Seconds | None = None
     lab: Lab = Lab()
     nightly: Nightly = Nightly()
+
+    def timed_slices(self) -> int:
+        """Whoever names a number of samples gets K-best of just those, as in the paper."""
+        return self.slices or (1 if self.samples or self.paper else 8)
 
     def patterns(self) -> tuple[str, ...]:
         return self.benchmarks or tuple(self.commands) or ("core",)

@@ -10,16 +10,21 @@ from kerndrift_analysis.compare import Cell, compare_run
 from kerndrift_analysis.records import Boot, Lock, Request, Task, Variant
 from kerndrift_analysis.runs import Run
 
-from . import catalog, models, targets
+from . import catalog, models, reboots, targets
 from .measure import Measurer
 from .plan import Plan
+from .shelf import Shelf, key_of
 
 _MOST_TIMED_AT_ONCE = 5
 _LEAST_SPARE = 12
+_SEEDS_OF_A_RUN = 10_000
 _TRIFLE = 0.02
 _BULKY_BYTES = 16 << 20
 # Beside other kernels, the running one is only there to be looked at.
 _BOOTS_OF_A_BYSTANDER = 1
+# Sides that a reboot lies between cannot come back for more.
+_BOOTS_BETWEEN_REBOOTS = 10
+_MOST_IN_A_TIME_BUDGET = 1000
 
 
 def request_for(
@@ -27,7 +32,7 @@ def request_for(
 ) -> Request:
     """Return a variant's boot of this number. Each has its own order of benchmarks."""
     # Runs with different seeds share no boot.
-    own_seed = seed * 10_000 + number
+    own_seed = seed * _SEEDS_OF_A_RUN + number
     order = list(tasks)
     random.Random(own_seed).shuffle(order)
     return Request(variant=variant, benchmarks=tuple(order), settings=lock.settings, seed=own_seed)
@@ -44,15 +49,18 @@ def _interleaved(by_variant: list[list[Request]]) -> list[Request]:
 
 def first_round(lock: Lock, plan: Plan) -> list[Request]:
     mixed = len({variant.target for variant in lock.variants}) > 1
+    rebooted = [variant for variant in lock.variants if reboots.by_hand(variant, plan)]
 
     def requests(variant: Variant) -> list[Request]:
         usual = targets.get(variant.target).first_boots
         if mixed and variant.target == "local":
             usual = _BOOTS_OF_A_BYSTANDER
+        elif rebooted:
+            usual = _BOOTS_BETWEEN_REBOOTS
         boots = plan.boots or min(usual, plan.max_boots or usual)
         return [request_for(lock, variant, lock.benchmarks, plan.seed, n) for n in range(boots)]
 
-    return _interleaved([requests(v) for v in lock.variants if not v.unavailable])
+    return _interleaved([requests(v) for v in lock.variants if v in rebooted or not v.unavailable])
 
 
 def _is_trifle(cell: Cell, lock: Lock, plan: Plan) -> bool:
@@ -68,6 +76,7 @@ def _needs(cell: Cell, target: targets.Target, plan: Plan) -> dict[str, int]:
     most, fewer = plan.max_boots or target.most_boots, min(cell.boots)
     goal = fewer + cell.more_boots
     if target.exclusive:
+        most = plan.max_boots or (_MOST_IN_A_TIME_BUDGET if plan.time_budget else most)
         # Timed sides boot together or not at all, or drift would pass for a change.
         extra = min(goal, fewer + _MOST_TIMED_AT_ONCE, most) - fewer
         return dict.fromkeys((cell.base, cell.new), extra)
@@ -82,6 +91,20 @@ def _spare_seeds(run: Run, plan: Plan) -> float:
     return math.inf if plan.max_boots else first + max(first, _LEAST_SPARE) - len(run.boots)
 
 
+def _turns_taken(run: Run, variant: Variant, plan: Plan) -> int:
+    seeds = (boot.request.seed for boot in run.boots_of(variant) if boot.request)
+    return max(seeds) - plan.seed * _SEEDS_OF_A_RUN + 1
+
+
+def _turns_left(run: Run, plan: Plan, timed: list[str]) -> float:
+    """Return how many more turns fit the time budget, if each takes as long as the last."""
+    if not plan.time_budget:
+        return math.inf
+    last = {boot.request.variant.name: boot.seconds for boot in run.boots if boot.request}
+    left = plan.time_budget - sum(boot.seconds for boot in run.boots)
+    return max(0, left // (sum(last[name] for name in timed) or 1))
+
+
 def next_round(run: Run, plan: Plan) -> list[Request]:
     """Return the boots that could decide the inconclusive cells. It depends only on `run`."""
     lock = run.lock
@@ -92,9 +115,12 @@ def next_round(run: Run, plan: Plan) -> list[Request]:
     spare = _spare_seeds(run, plan)
     # A cell that its events have decided needs its instructions settled only if they may have
     # grown, for then a limit rests on them.
-    open_cells = (c for c in cells if c.more_boots and c.verdict != "faster")
+    open_cells = (c for c in cells if c.more_boots and not (c.modelled and c.verdict == "faster"))
     for cell in sorted(open_cells, key=lambda c: -abs(c.change or 0)):
         target = targets.get(variants[cell.new].target)
+        base, new = variants[cell.base], variants[cell.new]
+        if not new.kernel and base.parameters() != new.parameters():
+            continue
         needs = +Counter(_needs(cell, target, plan))
         too_costly = _is_trifle(cell, lock, plan) or (boots_wanted | needs).total() > spare
         if target.exclusive or not too_costly:
@@ -102,6 +128,16 @@ def next_round(run: Run, plan: Plan) -> list[Request]:
             for name, extra in needs.items():
                 wanted[name][cell.benchmark] = max(extra, wanted[name].get(cell.benchmark, 0))
 
+    timed = [name for name in wanted if targets.get(variants[name].target).exclusive]
+    # All timed variants run each open benchmark equally often, so that their turns stay pairs.
+    most = Counter[str]()
+    for name in timed:
+        most |= Counter(wanted[name])
+    left = _turns_left(run, plan, timed)
+    for name in timed:
+        wanted[name] = {benchmark: int(min(most[benchmark], left)) for benchmark in wanted[name]}
+    # Timed boots of one turn share their seed, which is how they are paired.
+    turns = max((_turns_taken(run, variants[name], plan) for name in timed), default=0)
     by_variant = []
     for name, extras in wanted.items():
         boots = run.boots_of(variants[name])
@@ -114,12 +150,23 @@ def next_round(run: Run, plan: Plan) -> list[Request]:
                     variants[name],
                     (task for task in lock.benchmarks if extras.get(task.name, 0) > turn),
                     plan.seed,
-                    len(boots) + turn,
+                    (turns if name in timed else len(boots)) + turn,
                 )
                 for turn in range(max(extras.values()))
             ]
         )
     return _interleaved(by_variant)
+
+
+def _possible(requests: list[Request], lock: Lock, plan: Plan, shelf: Shelf) -> list[Request]:
+    """Leave out the boots that wait for the user to reboot this machine."""
+    if not any(reboots.by_hand(variant, plan) for variant in lock.variants):
+        return requests
+    done = {key_of(request): shelf.get(key_of(request)) for request in requests}
+    possible = [r for r in requests if done[key_of(r)] or reboots.is_booted(r.variant, lock, plan)]
+    if not all(done[key_of(request)] for request in possible):
+        reboots.require_same_kernel(boot for boot in done.values() if boot)
+    return possible
 
 
 def complete(lock: Lock, plan: Plan, measurer: Measurer, folder: Path) -> Run:
@@ -130,8 +177,9 @@ def complete(lock: Lock, plan: Plan, measurer: Measurer, folder: Path) -> Run:
     boots: list[Boot] = []
     requests, title = first_round(lock, plan), "Measuring"
     while True:
-        boots += measurer.measure(requests, title)
+        possible = _possible(requests, lock, plan, Shelf(measurer.folder))
+        boots += measurer.measure(possible, title)
         run = Run(lock, tuple(boots), folder)
         requests, title = next_round(run, plan), "Settling close calls"
-        if not requests:
+        if not requests or not possible:
             return run

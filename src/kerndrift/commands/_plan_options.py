@@ -58,6 +58,7 @@ def add_measuring_options(parser: argparse.ArgumentParser, fixed_boots: bool = T
     add("--margin", type=percentage, metavar="PERCENT", help="what 'unchanged' is within (5)")
     add("--size", dest="sizes", type=_size, action="append", metavar="BENCH=N", help="other size")
     add("--samples", type=int, metavar="N", help="samples of each benchmark (default: its own)")
+    add("--slices", type=int, metavar="N", help="passes of a timed boot over its benchmarks (8)")
     add("--paper", action="store_const", const=True, help="the paper's 10,000 samples of each")
     add("--k", type=int, metavar="N", help="K of K-best (5)")
     add("--tolerance", type=percentage, metavar="PERCENT", help="tolerance of K-best (5)")

@@ -8,7 +8,7 @@ from kerndrift_analysis.compare import compare_run
 from kerndrift_analysis.records import FORMAT
 from kerndrift_analysis.text import printable
 
-from .. import models, resolve, rounds, runfolder, targets
+from .. import models, reboots, resolve, rounds, runfolder, targets
 from ..plan import Plan
 from ..progress import say
 from . import EXIT_FAILED, _plan_options, compare, print_json, source_options
@@ -41,6 +41,8 @@ def main(arguments: argparse.Namespace) -> int:
     comparison = compare_run(run, model)
     status = compare.show(comparison, [run], arguments)
     say(f"Results are in {folder}")
+    for line in reboots.advice(run, plan):
+        say(line)
     return status or (EXIT_FAILED if comparison.failures else 0)
 
 

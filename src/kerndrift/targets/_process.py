@@ -3,9 +3,11 @@
 import fcntl
 import os
 import re
+import select
 import subprocess
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from types import TracebackType
@@ -87,8 +89,9 @@ def follow(
             ended = _ends_within(process, _POLL_SECONDS)
             fresh = output.read(seen)
             seen += len(fresh)
+            since = time.monotonic() if fresh else since
             for _ in range(fresh.count(b"\n")):
-                lines, since = lines + 1, time.monotonic()
+                lines += 1
                 watch.on_frame()
             if watch.stop.is_set():
                 raise Stopped
@@ -107,11 +110,17 @@ def follow(
 
 
 def _ends_within(process: subprocess.Popen[bytes], seconds: float) -> bool:
-    try:
-        process.wait(seconds)
-    except subprocess.TimeoutExpired:
-        return False
-    return True
+    """Sleep meanwhile. Popen.wait would wake up every few milliseconds, beside a timed boot."""
+    if process.poll() is None:
+        try:
+            handle = os.pidfd_open(process.pid)
+        except OSError:  # Before Linux 5.3.
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(seconds)
+        else:
+            select.select([handle], [], [], seconds)
+            os.close(handle)
+    return process.poll() is not None
 
 
 def patience(request: Request, boot_seconds: float, counted: bool) -> list[float]:
@@ -119,6 +128,8 @@ def patience(request: Request, boot_seconds: float, counted: bool) -> list[float
     # virtual, so the limit on real time is ours to keep.
     grace = 5 if counted else 30
     each = [payload.seconds_allowed(request, task, counted) + grace for task in request.benchmarks]
+    if request.settings.slices > 1 and not counted:  # They all run before the first result.
+        each = [max(each) for _ in each]
     return [request.settings.boot_timeout or boot_seconds, *each, 30]
 
 
@@ -135,7 +146,7 @@ def record(request: Request, ending: Ending) -> Boot:
         cause = words[0].strip() if words else cause
         reason = f"did not start: {cause}"
         if start:
-            running = request.benchmarks[len(results)].name
+            running = frames[-1].begins or request.benchmarks[len(results)].name
             reason = f"stopped during {running}: {cause}"
             results.append(Result(name=running, status=status, reason=cause))
     return Boot(

@@ -1,0 +1,53 @@
+"""Changes in the median and the tail of timed samples, to which K-best is blind."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from msgspec import Struct
+
+from .decide import Decision, Rule, Verdict, decide
+from .records import Metric
+
+_STATISTICS = ("median", "p99")
+# A tail is noisy enough to use up any budget, so it gets more boots only when nearly decided.
+_FEW_MORE = 5
+
+
+class Shift(Struct, frozen=True, kw_only=True):
+    statistic: str
+    base_value: float
+    new_value: float
+    change: float
+    interval: tuple[float, float] | None
+    verdict: Verdict
+
+
+def missed(
+    base: Sequence[Metric], new: Sequence[Metric], best: Decision, rule: Rule, step: float
+) -> tuple[tuple[Shift, ...], int]:
+    """Return the shifts that `best` does not show, and the boots that might decide another."""
+    rule = replace(rule, comparisons=rule.comparisons * len(_STATISTICS))
+    shifts, more = [], 0
+    for name in _STATISTICS:
+        old, fresh = ([getattr(metric, name) for metric in side] for side in (base, new))
+        if not all(old + fresh):
+            continue
+        found = decide(old, fresh, rule, counts=False, step=step)
+        low, high = found.interval or (found.change, found.change)
+        is_shown = found.verdict == best.verdict and low <= best.change <= high
+        if is_shown or abs((1 + found.change) / (1 + best.change) - 1) <= rule.margin:
+            continue
+        if found.verdict in ("slower", "faster"):
+            shifts.append(
+                Shift(
+                    statistic=name,
+                    base_value=found.base,
+                    new_value=found.new,
+                    change=found.change,
+                    interval=found.interval,
+                    verdict=found.verdict,
+                )
+            )
+        elif found.more_boots <= _FEW_MORE:
+            more = max(more, found.more_boots)
+    return tuple(shifts), more

@@ -1,0 +1,49 @@
+#include "slices.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+	/* More boots tell more than more samples, so a slice takes this part of the usual number.
+	 */
+	PART = 40,
+	/* Samples so long that fewer would fit are not sliced: setting up would take all the time.
+	 */
+	FEWEST = 12,
+};
+
+unsigned int slices_of(const struct job *job, const struct task *task)
+{
+	bool bulky = !task->samples && task->benchmark->samples / PART < FEWEST;
+
+	return bulky || task->benchmark->external ? 1 : (unsigned int)job->slices;
+}
+
+static unsigned int samples_of(const struct job *job, const struct task *task)
+{
+	unsigned int part = task->benchmark->samples / PART;
+
+	if (task->samples || job->slices == 1 || task->benchmark->external)
+		return task->samples;
+	return part < FEWEST ? FEWEST : part;
+}
+
+struct sheet *run_slice(const struct harness *harness, const struct task *task,
+			struct sheet *before)
+{
+	unsigned int had = before ? before->count : 0, slices = before ? before->slices : 0;
+	struct task part = *task;
+	struct sheet *slice, *joined;
+
+	part.samples = samples_of(harness->job, task);
+	slice = harness_run(harness, &part);
+	joined = realloc(before, sizeof(*joined) + ((size_t)had + slice->count) * sizeof(uint64_t));
+	if (!joined)
+		die("cannot hold the samples of %s. Ask for fewer.", task->name);
+	*joined = *slice;
+	memcpy(joined->samples + had, slice->samples, slice->count * sizeof(uint64_t));
+	joined->count += had;
+	joined->slices = slices + 1;
+	sheet_release(slice);
+	return joined;
+}
