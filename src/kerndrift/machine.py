@@ -14,7 +14,9 @@ from .paths import cache_dir
 def locked(path: Path, mode: int, rival: str, say: Callable[[str], None]) -> Iterator[int]:
     with store.writing():
         path.parent.mkdir(parents=True, exist_ok=True)
-        lock = os.open(path, os.O_RDONLY | os.O_CREAT, 0o644)
+        # NFS gives an exclusive lock only to a writer. Elsewhere, reading another's file will do.
+        access = os.O_RDONLY if path.exists() and not os.access(path, os.W_OK) else os.O_RDWR
+        lock = os.open(path, access | os.O_CREAT, 0o644)
     try:
         try:
             fcntl.flock(lock, mode | fcntl.LOCK_NB)
@@ -26,10 +28,20 @@ def locked(path: Path, mode: int, rival: str, say: Callable[[str], None]) -> Ite
         os.close(lock)
 
 
+def slurm_node() -> str:
+    """Return the name of the node whose job this is, or "" outside Slurm."""
+    return os.environ.get("SLURMD_NODENAME", "")
+
+
+def _own_lock() -> Path:
+    # Machines that share the cache do not disturb each other.
+    return cache_dir() / "locks" / f"{os.uname().nodename.replace('/', '_')}.lock"
+
+
 def shared(say: Callable[[str], None]) -> AbstractContextManager[int]:
     """For builds and counts, which do not mind company but would disturb a timed boot."""
-    return locked(cache_dir() / "machine.lock", fcntl.LOCK_SH, "another kerndrift's timing", say)
+    return locked(_own_lock(), fcntl.LOCK_SH, "another kerndrift's timing", say)
 
 
 def alone(say: Callable[[str], None]) -> AbstractContextManager[int]:
-    return locked(cache_dir() / "machine.lock", fcntl.LOCK_EX, "another kerndrift", say)
+    return locked(_own_lock(), fcntl.LOCK_EX, "another kerndrift", say)

@@ -1,9 +1,8 @@
 """Resolving a plan's names, once, into the lock that a run keeps."""
 
-import functools
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from msgspec import structs
@@ -22,7 +21,7 @@ from kerndrift_analysis.records import (
 from kerndrift_analysis.runs import Run
 from kerndrift_analysis.sides import pairs_within
 
-from . import catalog, configs, fitting, payload, sources, store, targets, variants
+from . import catalog, configs, executors, fitting, payload, sources, store, targets, variants
 from .plan import Plan
 from .variants import Change
 
@@ -36,6 +35,7 @@ _Wanted = tuple[str, tuple[Config, ...]]
 def bare_lock(plan: Plan) -> Lock:
     """Check all of a plan but its variants, and return its lock without them."""
     configs.check_parameters(plan.cmdline)
+    executors.get(plan.lab.executor).check(plan.lab, plan.target)
     targets.check_name(plan.target)
     return Lock(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -51,6 +51,7 @@ def bare_lock(plan: Plan) -> Lock:
             raw=plan.raw,
             counters=plan.counters,
             memory=plan.memory or 0,
+            slices=plan.timed_slices(),
         ),
         baseline=plan.baseline,
         margin=plan.margin / 100,
@@ -129,6 +130,7 @@ def restore(lock: Lock, plan: Plan, options: sources.Options) -> None:
                     f"the files of {task.name} have changed since this run began. Start a new "
                     "run with another --out."
                 )
+    lost = []
     for variant in lock.variants:
         if (kernel := variant.kernel) and not kernel.failure and not store.has(kernel):
             changes = [
@@ -136,12 +138,16 @@ def restore(lock: Lock, plan: Plan, options: sources.Options) -> None:
             ]
             recipe = variants.with_recipe(options, plan)
             recipe = variants.like_debian(recipe, *_origin(kernel), changes)
-            variants.kernels_of(kernel.pinned, kernel.pinned, variant.configs, recipe)
-            if not store.has(kernel):
-                raise InputError(
-                    f"{kernel.pinned} is no longer the image that this run began with. "
-                    "Start a new run with another --out."
-                )
+            lost.append((kernel, _Builder(kernel.pinned, kernel.pinned, recipe), variant.configs))
+    _build_ahead(((builder, change) for _, builder, change in lost), plan, options)
+    for kernel, builder, change in lost:
+        if not store.has(kernel):
+            builder.kernels(change)
+        if not store.has(kernel):
+            raise InputError(
+                f"{kernel.pinned} is no longer the image that this run began with. "
+                "Start a new run with another --out."
+            )
 
 
 def _origin(kernel: Kernel) -> tuple[str, str]:
@@ -208,28 +214,55 @@ def _with_baseline(wanted: list[_Wanted]) -> list[_Wanted]:
     return wanted
 
 
-def _builder(
-    name: str, changes: list[Change], plan: Plan, options: sources.Options
-) -> Callable[[Change], list[tuple[Kernel, Change]]]:
-    """Return what fetches or builds a kernel for each of `changes`, all from one source."""
+def _builds(change: Change) -> Change:
+    return tuple(config for config in change if config.needs_build())
+
+
+@dataclass(frozen=True)
+class _Builder:
+    """Fetches or builds the kernels of one name, all from one source."""
+
+    name: str
+    source: str
+    options: sources.Options
+    _found: dict[Change, list[Kernel]] = field(default_factory=dict)
+
+    def kernels(self, change: Change) -> list[Kernel]:
+        if (builds := _builds(change)) not in self._found:
+            self._found[builds] = variants.kernels_of(self.name, self.source, builds, self.options)
+        return self._found[builds]
+
+    def fitted(self, change: Change) -> Change:
+        if sources.builds(self.source) and any(c.otherwise or c.every_cause for c in change):
+            first, *others = self.kernels(change)
+            return change if others else fitting.with_builds(change, first)
+        return change
+
+
+def _builder(name: str, changes: list[Change], plan: Plan, options: sources.Options) -> _Builder:
     needed = changes
     if name.startswith("debian:") and any(c.otherwise for change in changes for c in change):
         first, *others = sources.resolve(name, options)
         needed = changes if others else [fitting.with_builds(change, first) for change in changes]
     source = variants.source_of(name, needed, plan, options)
-    options = variants.like_debian(options, name, source, changes)
-    found = functools.cache(lambda builds: variants.kernels_of(name, source, builds, options))
+    return _Builder(name, source, variants.like_debian(options, name, source, changes))
 
-    def kernels(change: Change) -> list[Kernel]:
-        return found(tuple(config for config in change if config.needs_build()))
 
-    def build(change: Change) -> list[tuple[Kernel, Change]]:
-        if sources.builds(source) and any(c.otherwise or c.every_cause for c in change):
-            first, *others = kernels(change)
-            change = change if others else fitting.with_builds(change, first)
-        return [(kernel, change) for kernel in kernels(change)]
+def _build_ahead(
+    wanted: Iterable[tuple[_Builder, Change]], plan: Plan, options: sources.Options
+) -> None:
+    """Have a cluster compile these all at once, so that resolving finds them in the cache."""
+    if plan.lab.executor != "slurm":
+        return
+    builds = [
+        (builder.source, replace(builder.options, configs=_builds(change)))
+        for builder, change in wanted
+        if sources.builds(builder.source)
+    ]
+    if builds:
+        from .executors._builds import compile_all
 
-    return build
+        compile_all(builds, plan, options)
 
 
 def _booted(
@@ -242,7 +275,13 @@ def _booted(
         name: _builder(name, [c for n, c in wanted if n == name], plan, options)
         for name in dict.fromkeys(name for name, _ in wanted)
     }
-    pairs = [pair for name, change in wanted for pair in builders[name](change)]
+    _build_ahead(((builders[name], change) for name, change in wanted), plan, options)
+    # What some configs must build shows only in the kernel that was built without them.
+    fitted = [(builders[name], builders[name].fitted(change)) for name, change in wanted]
+    _build_ahead(
+        ((b, change) for b, change in fitted if (b.name, change) not in wanted), plan, options
+    )
+    pairs = [(kernel, change) for builder, change in fitted for kernel in builder.kernels(change)]
     bootable = next((kernel for kernel, _ in pairs if not kernel.failure), None)
     if not bootable:
         raise WorkError(f"{pairs[0][0].name} {pairs[0][0].failure}")

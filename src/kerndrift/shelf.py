@@ -1,6 +1,7 @@
 """A folder of boot records, each with its artifacts, under a key."""
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +25,9 @@ class Shelf:
     def get(self, key: str) -> Boot | None:
         path = self.folder / f"{key}.boot.json"
         return read_stored(path, Boot) if path.exists() else None
+
+    def boots(self) -> Iterator[Boot]:
+        return (read_stored(path, Boot) for path in self.folder.glob("*.boot.json"))
 
     def with_artifacts(self, boot: Boot) -> Outcome:
         names = boot.artifacts.values()

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from kerndrift_analysis.errors import InputError, suggest
 
-from .. import store
+from .. import machine, store
 from ..paths import cache_dir
 
 _NO_SIDE_EFFECTS = (
@@ -67,9 +67,15 @@ class Repo:
     objects: Path
 
     @property
-    def home(self) -> Path:
+    def _common(self) -> Path:
         """Our folder for this repository, which its linked work trees share."""
         return cache_dir() / "builds" / hashlib.sha256(bytes(self.objects)).hexdigest()[:16]
+
+    @property
+    def home(self) -> Path:
+        """Where it is built. Each Slurm node has its own, or all would wait for one lock."""
+        node = machine.slurm_node()
+        return self._common / "nodes" / node if node else self._common
 
     def run(
         self,
@@ -80,10 +86,10 @@ class Repo:
     ) -> bytes:
         """Run git. With `into`, that folder stands in for the work tree."""
         with store.writing():
-            (self.home / "objects/info").mkdir(parents=True, exist_ok=True)
+            (self._common / "objects/info").mkdir(parents=True, exist_ok=True)
         quoted = str(self.objects).replace("\\", "\\\\").replace('"', '\\"')
         env = {
-            "GIT_OBJECT_DIRECTORY": str(self.home / "objects"),
+            "GIT_OBJECT_DIRECTORY": str(self._common / "objects"),
             "GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{quoted}"',
         }
         if index:

@@ -1,0 +1,43 @@
+"""Where and when boots happen. An executor is a module here that defines `EXECUTOR`."""
+
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Protocol
+
+from kerndrift_analysis.errors import InputError, suggest
+from kerndrift_analysis.records import Request
+
+from ..plan import Lab
+from ..shelf import Shelf
+
+
+class Executor(Protocol):
+    """Serves one run, and puts the record of each boot on its shelf."""
+
+    def __init__(self, shelf: Shelf, lab: Lab) -> None: ...
+
+    @staticmethod
+    def check(lab: Lab, target: str) -> None:
+        """Raise InputError if it is plain already that this cannot work."""
+
+    def prepare(self, requests: Sequence[Request]) -> None:
+        """Get ready for these, and shelve the records that can be had without a boot."""
+
+    def perform(self, batch: Sequence[Request], title: str, exclusive: bool) -> None:
+        """Boot each. An exclusive batch runs in order, alone, on the run's one timing machine."""
+
+    def close(self) -> None:
+        """Leave nothing running and nothing held."""
+
+
+def names() -> list[str]:
+    return sorted(path.stem for path in Path(__file__).parent.glob("[!_]*.py"))
+
+
+def get(name: str) -> type[Executor]:
+    if name not in names():
+        hint = suggest(name, names(), f"The executors are {', '.join(names())}.")
+        raise InputError(f"no executor is named '{name}'. {hint}")
+    executor: type[Executor] = import_module(f"{__name__}.{name}").EXECUTOR
+    return executor

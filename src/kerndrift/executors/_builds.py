@@ -1,0 +1,87 @@
+"""Compiling on Slurm's nodes what resolving a plan would otherwise compile here, one by one."""
+
+import fcntl
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from pathlib import Path
+
+import msgspec
+
+from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.records import Kernel
+
+from .. import machine, sources, store
+from ..building import kbuild, recipe, tarball, variant
+from ..building.repo import Repo, open_repo
+from ..paths import cache_dir
+from ..plan import Plan
+from ..shelf import key_of
+from ..sources import debian_source, git
+from . import _sbatch
+from ._arrays import Arrays, Batch
+from ._spool import SHARING, BuildItem, Reply, appears
+
+
+def _revisions(name: str, options: sources.Options) -> Iterator[tuple[str, Repo, str]]:
+    """Yield the name, repository and revision of each kernel that a name stands for."""
+    source, _, rest = name.partition(":")
+    if source == "debian-source":
+        yield name, debian_source.repository(rest, options)[0], tarball.BRANCH
+    elif source == "git":
+        path, revision = git.split(name)
+        repo, series = open_repo(path), re.fullmatch(git._SERIES, revision)
+        for each in git.releases(repo, series[1], series[2]) if series else [revision]:
+            yield f"git:{path}@{each}", repo, git._pin(repo, each)
+
+
+def _unbuilt(source: str, options: sources.Options) -> Iterator[BuildItem]:
+    for name, repo, revision in _revisions(source, options):
+        tree = repo.find(revision, "tree")
+        if not tree or not repo.text("ls-tree", tree, "arch/x86/Kconfig"):
+            continue  # Resolving it says what is wrong.
+        tree = variant._changed(repo, tree, name, options)
+        wanted = recipe.make(options.kconfig, options.fragments, options.configs)
+        key = kbuild._digest(tree, wanted, kbuild.compiler())
+        if not store.recall(key):
+            yield BuildItem(
+                key=key,
+                label=",".join([name, *(config.name for config in options.configs)]),
+                repository=(str(repo.path), str(repo.git_dir), str(repo.objects)),
+                tree=tree,
+                recipe=msgspec.msgpack.encode(wanted),
+                compiler=kbuild.compiler(),
+            )
+
+
+def compile_all(
+    wanted: Iterable[tuple[str, sources.Options]], plan: Plan, options: sources.Options
+) -> None:
+    """Put into the cache the kernels of these sources, each built with its own options."""
+    items = {item.key: item for source, own in wanted for item in _unbuilt(source, own)}
+    if not items:
+        return
+    _sbatch.check(plan.lab.sbatch)
+
+    def take(key: str, reply: Reply) -> bool:
+        if reply.failed:
+            options.say(f"  {items[key].label} failed on {reply.node}, and is tried here.")
+            return True
+        kernel = Kernel(name="", sha256=reply.image)
+        if not appears(store.folder(kernel) / "kernel.json"):
+            raise InputError(f"cannot see the kernel that {reply.node} built. {SHARING}")
+        # The node has noted this too, but NFS may remember that we just looked in vain.
+        store.remember(key, kernel)
+        options.say(f"  {items[key].label} built on {reply.node}")
+        return True
+
+    # There is no run yet, so it is by the command that its repetition finds these jobs.
+    name = key_of([plan.table(), str(Path.cwd())])
+    lock = cache_dir() / "slurm" / f"{name}.lock"
+    with (
+        machine.locked(lock, fcntl.LOCK_EX, "the same plan's builds", options.say),
+        closing(Arrays(name, plan.lab)) as arrays,
+    ):
+        options.say(f"Building {len(items)} kernel{'s' * (len(items) != 1)} with Slurm")
+        # make uses every CPU, and a node has one build folder for each repository.
+        arrays.complete(Batch({**items}, take, whole_nodes=True))

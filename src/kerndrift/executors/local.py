@@ -1,0 +1,86 @@
+"""Executor `local`: a pool of threads on this machine."""
+
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack, contextmanager
+
+from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.records import Request
+
+from .. import machine, progress, targets
+from ..plan import Lab
+from ..shelf import Shelf, key_of
+from ..targets import Watch
+from . import _boot, _ticket
+
+
+class Local:
+    def __init__(self, shelf: Shelf, lab: Lab) -> None:
+        self._shelf, self._lab = shelf, lab
+        self._held = ExitStack()
+        self._targets: set[str] = set()
+
+    @staticmethod
+    def check(lab: Lab, target: str) -> None:
+        pass
+
+    def close(self) -> None:
+        self._held.close()
+        self._targets.clear()
+
+    def prepare(self, requests: Sequence[Request]) -> None:
+        ticket = _ticket.read(self._shelf)
+        if ticket and ticket.node and any(map(_boot.is_timed, requests)):
+            raise InputError(
+                f"this run's timed boots are from the Slurm node {ticket.node}, and the rest must "
+                "be too. Add --executor slurm, or choose another --out."
+            )
+        for name in sorted({request.variant.target for request in requests} - self._targets):
+            self._held.enter_context(targets.held(name, self._lab, progress.say))
+            self._targets.add(name)
+        each = {(r.variant.target, r.variant.kernel): r for r in requests}.values()
+        with self._pool(exclusive=False) as (pool, stop):
+            for future in [
+                pool.submit(
+                    targets.get(r.variant.target).prepare, r, Watch(stop), progress.say_once
+                )
+                for r in each
+            ]:
+                future.result()
+        for request in () if self._lab.fresh else requests:
+            if outcome := _boot.recall(request):
+                self._shelf.put(key_of(request), outcome)
+
+    def perform(self, batch: Sequence[Request], title: str, exclusive: bool) -> None:
+        work = sum(sum(_boot.work(request)) for request in batch)
+        with (
+            progress.follow(title, len(batch), work) as shown,
+            self._pool(exclusive) as (pool, stop),
+        ):
+            for future in as_completed([pool.submit(self._one, r, stop, shown) for r in batch]):
+                future.result()
+
+    @contextmanager
+    def _pool(self, exclusive: bool) -> Iterator[tuple[ThreadPoolExecutor, threading.Event]]:
+        """Lend workers, whose boots end as soon as the block is left."""
+        stop = threading.Event()
+        workers = 1 if exclusive else self._lab.jobs or len(os.sched_getaffinity(0))
+        held = (machine.alone if exclusive else machine.shared)(progress.say)
+        with held, ThreadPoolExecutor(workers) as pool:
+            try:
+                yield pool, stop
+            finally:
+                stop.set()
+                pool.shutdown(cancel_futures=True)
+
+    def _one(self, request: Request, stop: threading.Event, shown: progress.Progress) -> None:
+        steps = iter(_boot.work(request))
+        outcome = _boot.perform(request, Watch(stop, lambda: shown.advance(next(steps, 0))))
+        _boot.remember(request, outcome)
+        boot = self._shelf.put(key_of(request), outcome)
+        shown.advance(sum(steps), _boot.label(request, boot))
+
+
+EXECUTOR = Local
