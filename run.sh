@@ -46,6 +46,9 @@ build-kernels  gelf.h                    libelf-dev              elfutils-libelf
 build-kernels  openssl/evp.h             libssl-dev              openssl-devel          openssl                libopenssl-devel
 build-kernels  xz                        xz-utils                xz                     xz                     xz
 build-kernels  patch                     patch                   patch                  patch                  patch
+lab-test       ssh                       openssh-client          openssh-clients        openssh                openssh-clients
+lab-test       mmdebstrap                mmdebstrap              -                      -                      -
+lab-test       /usr/sbin/mke2fs          e2fsprogs               e2fsprogs              e2fsprogs              e2fsprogs
 slurm-test     sbatch                    slurm-client            slurm                  slurm-llnl             slurm
 slurm-test     /usr/sbin/slurmctld       slurmctld               slurm-slurmctld        slurm-llnl             slurm
 slurm-test     /usr/sbin/slurmd          slurmd                  slurm-slurmd           slurm-llnl             slurm-node

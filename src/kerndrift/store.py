@@ -5,7 +5,7 @@ Looking a kernel up is on the path of every command, so what only adding needs i
 
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -18,6 +18,11 @@ from kerndrift_analysis.records import Kernel
 from .paths import cache_dir
 
 _T = TypeVar("_T")
+# No part starts with a dot, so no name leads out of the folder that it is unpacked in.
+MODULE_FILE = (
+    r"(?:[\w+-][\w.,+-]*/)*[\w+-][\w.,+-]*\.ko(?:\.(?:gz|xz|zst))?"
+    r"|modules\.(?:order|builtin|builtin\.modinfo)"
+)
 
 
 class _Facts(msgspec.Struct, frozen=True, kw_only=True):
@@ -58,6 +63,40 @@ def kconfig(kernel: Kernel) -> str | None:
 
 def system_map(kernel: Kernel) -> Path | None:
     return _existing(folder(kernel) / "System.map")
+
+
+def modules(kernel: Kernel) -> Path | None:
+    """Return a gzipped tar of what belongs in the kernel's folder under /lib/modules."""
+    return _existing(folder(kernel) / "modules.tar.gz")
+
+
+def has_modules_of(kernel: Kernel, source_sha256: str) -> bool:
+    """Tell whether its modules, or its having none, were last taken from these packages."""
+    return load(folder(kernel) / "modules.json", _Memo) == _Memo(sha256=source_sha256)
+
+
+def add_modules(kernel: Kernel, files: Mapping[str, Path], source_sha256: str = "") -> None:
+    """Store those of the files that a kernel needs, in place of any that it had."""
+    import re
+    import tarfile
+
+    names = sorted(name for name in files if re.fullmatch(MODULE_FILE, name, re.ASCII))
+    with scratch() as work:
+        with tarfile.open(work / "modules.tar.gz", "w:gz", compresslevel=1) as tar:
+            for name in names:
+                member = tarfile.TarInfo(name)
+                member.size = files[name].stat().st_size
+                with files[name].open("rb") as stream:
+                    tar.addfile(member, stream)
+        (work / "modules.json").write_bytes(msgspec.json.encode(_Memo(sha256=source_sha256)))
+        made = ["modules.tar.gz"] * bool(names) + ["modules.json"]
+        publish([work / name for name in made], folder(kernel))
+
+
+def files_under(root: Path) -> dict[str, Path]:
+    """Return the files by name, without following links to folders, such as `build`."""
+    paths = (Path(at, name) for at, _, names in os.walk(root) for name in names)
+    return {str(path.relative_to(root)): path for path in paths if path.is_file()}
 
 
 def find(sha256: str) -> Kernel | None:

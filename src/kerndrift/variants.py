@@ -8,7 +8,7 @@ from msgspec import structs
 from kerndrift_analysis.errors import InputError
 from kerndrift_analysis.records import Config, Kernel, Variant
 
-from . import configs, fitting, sources
+from . import configs, fitting, sources, targets
 from .plan import Plan
 
 RUNNING = "running"
@@ -25,6 +25,11 @@ def require_single(name: str) -> None:
 
 
 def with_recipe(options: sources.Options, plan: Plan) -> sources.Options:
+    if plan.target.startswith(targets.SSH):
+        from .remote import suiting
+
+        machine = suiting.machine(plan.target, plan.lab)
+        options = replace(options, machine=machine, kconfig=machine.kconfig)
     return replace(options, kconfig=plan.kconfig or options.kconfig, fragments=plan.fragments)
 
 

@@ -11,7 +11,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
@@ -53,6 +53,7 @@ for source; do :; done
 case $source in *.c) grep -qs incbin "$source" || exec ccache gcc "$@" ;; esac
 exec gcc "$@"
 """
+_MODULAR = "\nCONFIG_MODULES=y\n"
 _DIAGNOSTIC = r"^.*(\berror\b:|undefined reference|\*\*\* ).*$"
 
 
@@ -146,13 +147,28 @@ class _Workshop:
         else:
             shutil.copyfile(wanted, config)
             self.make("olddefconfig")
+        if recipe.loaded is not None and _MODULAR in config.read_text():
+            # A distribution's thousands of other modules would take most of an hour.
+            lsmod = self.output / "lsmod"
+            lsmod.write_text("".join(f"{name} 0 0\n" for name in ("Module", *recipe.loaded)))
+            self.make(f"LSMOD={lsmod}", "localmodconfig")
+            asked = replace(recipe, options={o: recipe.options[o] for o in recipe.required})
+            config.write_text(config.read_text() + asked.text())
+            self.make("olddefconfig")
         return config.read_text()
 
-    def compile(self, resolved: str) -> None:
+    def store_modules(self, kernel: Kernel) -> None:
+        with store.scratch() as work:
+            # The machine runs depmod itself.
+            where = (f"INSTALL_MOD_PATH={work}", "INSTALL_MOD_STRIP=1", "DEPMOD=true")
+            self.make(*where, "modules_install")
+            store.add_modules(kernel, store.files_under(work / "lib/modules" / kernel.release))
+
+    def compile(self, resolved: str, *goals: str) -> None:
         last = self.output / "last.config"
         reconfigured = last.exists() and last.read_text() != resolved
         try:
-            self.make("bzImage", reconfigured=reconfigured)
+            self.make("bzImage", *goals, reconfigured=reconfigured)
             last.write_text(resolved)
         except BuildFailed as failure:
             # What another version left behind can trip make, though never the compiler.
@@ -161,7 +177,7 @@ class _Workshop:
             shutil.rmtree(self.output)
             self.output.mkdir()
             (self.output / ".config").write_text(resolved)
-            self.make("bzImage")
+            self.make("bzImage", *goals)
 
 
 @contextmanager
@@ -199,7 +215,7 @@ def _notes(path: Path) -> bytes:
 
 def build(repo: Repo, tree: str, recipe: Recipe, label: str, say: Callable[[str], None]) -> Kernel:
     """Return the stored kernel of this tree and recipe, building it if it is not cached."""
-    asked = _digest(tree, recipe, compiler())
+    asked = _digest(tree, recipe, compiler(), *[recipe.loaded] * recipe.with_modules)
     if kernel := store.recall(asked):
         return kernel
     with _workshop(repo, asked, say) as shop:
@@ -214,9 +230,12 @@ def build(repo: Repo, tree: str, recipe: Recipe, label: str, say: Callable[[str]
         resolved = shop.configure(recipe)
         recipe.verify(resolved, functools.partial(_definition, repo, tree))
         # Different requests often resolve to one config.
-        made = _digest(tree, resolved, compiler())
+        modular = recipe.with_modules and _MODULAR in resolved
+        made = _digest(tree, resolved, compiler(), *["modules"] * modular)
         if not (kernel := store.recall(made)):
-            shop.compile(resolved)
+            # A kernel is known by its image, which must so differ when only a module does.
+            goals = ("modules", f"KBUILD_BUILD_HOST=kerndrift-{made[:16]}") if modular else ()
+            shop.compile(resolved, *goals)
             kernel = store.add(
                 shop.output / "arch/x86/boot/bzImage",
                 label=label,
@@ -229,6 +248,8 @@ def build(repo: Repo, tree: str, recipe: Recipe, label: str, say: Callable[[str]
                     f"the image of {label} does not hold the kernel that was just linked. "
                     f"Delete {shop.output} and the compiler's cache, and repeat the command."
                 )
+            if modular:
+                shop.store_modules(kernel)
             say(f"  built in {duration(time.monotonic() - started)}")
         shop.log.unlink()
         store.remember(made, kernel)

@@ -31,6 +31,10 @@ class Recipe:
     """Whether options that are not named are off, or have their defaults."""
     required: dict[str, str] = field(default_factory=dict)
     """The options that must come out as named, each with who asked for it."""
+    # These are not in the repr, which names the builds of guests in the cache.
+    with_modules: bool = field(default=False, repr=False)
+    loaded: tuple[str, ...] | None = field(default=None, repr=False)
+    """If given, the only modules to build, beside those that they or `required` need."""
 
     def text(self) -> str:
         """Return the options under every name they have had. Kconfig drops the unknown ones."""

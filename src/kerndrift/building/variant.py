@@ -1,6 +1,7 @@
 """A kernel from a tree and the configs that change its build."""
 
 import hashlib
+from dataclasses import replace
 from pathlib import Path
 
 from msgspec import structs
@@ -33,6 +34,20 @@ def _changed(repo: Repo, tree: str, label: str, options: Options) -> str:
     return tree
 
 
+def _recipe(options: Options) -> recipe.Recipe:
+    machine = options.machine
+    if not machine:
+        return recipe.make(options.kconfig, options.fragments, options.configs)
+    its_own = options.kconfig == machine.kconfig and not any(c.base for c in options.configs)
+    if its_own and not Path(machine.kconfig).exists():
+        raise InputError(
+            f"{machine.host} has no config in /boot or /proc/config.gz to build from. Name one "
+            "with --kconfig."
+        )
+    wanted = recipe.make(options.kconfig, options.fragments, options.configs)
+    return replace(wanted, with_modules=True, loaded=machine.modules if its_own else None)
+
+
 def built(repo: Repo, treeish: str, described: Kernel, options: Options) -> Kernel:
     """Fill in `described`, which has the kernel's names. One that fails to compile says so."""
     tree = repo.find(treeish, "tree")
@@ -41,7 +56,7 @@ def built(repo: Repo, treeish: str, described: Kernel, options: Options) -> Kern
         raise InputError(f"{described.origin} is not a Linux source tree. Name one.")
     label = ",".join([described.name, *(c.name for c in options.configs if c.needs_build())])
     tree = _changed(repo, tree, described.name, options)
-    wanted = recipe.make(options.kconfig, options.fragments, options.configs)
+    wanted = _recipe(options)
     try:
         kernel = kbuild.build(repo, tree, wanted, label, options.say)
     except kbuild.BuildFailed as failure:

@@ -24,6 +24,19 @@ def _say_nothing(line: str) -> None:
 
 
 @dataclass(frozen=True)
+class Machine:
+    """A lab machine that kernels must suit."""
+
+    host: str
+    flavour: str
+    """Of Debian's kernels."""
+    kconfig: str
+    """The file that its builds start from, which is absent if it has no config to give."""
+    modules: tuple[str, ...]
+    """Those that it has been seen to load."""
+
+
+@dataclass(frozen=True)
 class Options:
     mirror: str | None = None
     """A Debian mirror. By default KERNDRIFT_MIRROR, else the one that apt is set up with."""
@@ -38,6 +51,8 @@ class Options:
     configs: tuple[Config, ...] = ()
     beside_worktree: bool = False
     """A work tree's changes are being measured too, so they need no warning."""
+    machine: Machine | None = None
+    """With one, kernels are stored with their modules."""
 
 
 class Listing(Struct, frozen=True, kw_only=True):

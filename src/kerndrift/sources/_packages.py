@@ -51,6 +51,18 @@ def add(packages: list[Path], label: str, kconfig: str | None = None) -> Kernel:
         )
 
 
+def add_modules(kernel: Kernel, packages: list[Path], label: str, source_sha256: str) -> None:
+    if store.has_modules_of(kernel, source_sha256):
+        return
+    home = rf"(?:usr/)?lib/modules/{re.escape(kernel.release)}/"
+    with store.scratch() as work:
+        files: dict[str, Path] = {}
+        for package in packages:
+            found = archives.extract(package, label, rf"{home}(?:{store.MODULE_FILE})", work)
+            files |= {re.sub(home, "", name, count=1): copy for name, copy in found.items()}
+        store.add_modules(kernel, files, source_sha256)
+
+
 def _companion(kind: str, image: _File, files: list[_File]) -> str | None:
     """Return the image's file of this kind, unless packages disagree on it."""
     fitting = [f for f in files if (f.kind, f.release) == (kind, image.release)]

@@ -1,5 +1,9 @@
-"""Debian's cloud kernels: `debian:6.12`, `debian:6.12.107`, `debian:6.12.107-1`, `debian:all`."""
+"""Debian's kernels: `debian:6.12`, `debian:6.12.107`, `debian:6.12.107-1`, `debian:all`.
 
+Guests get the cloud flavour. A lab machine gets the one that suits it, with its modules.
+"""
+
+import functools
 import re
 import time
 from collections.abc import Iterable
@@ -14,7 +18,7 @@ from kerndrift_analysis.records import Kernel
 from .. import store
 from ..paths import cache_dir
 from . import Listing, Options, _index
-from ._index import Index, MirrorUnusable, NoMirror, Package, PackageGone
+from ._index import Index, MirrorUnusable, NoMirror, Package, PackageGone, PackageList
 
 __all__ = [
     "NoMirror",
@@ -29,7 +33,7 @@ __all__ = [
 # Signed images only: the unsigned twin is the same code under another hash, and is dropped from
 # the mirror sooner. The character after the line rules out linux-image-6.12-cloud-amd64, which
 # only depends on another package.
-_IMAGE = r"linux-(image|binary)-\d+\.\d+[.+]\S*-cloud-amd64"
+_IMAGE = r"linux-(image|binary)-\d+\.\d+[.+]\S*-amd64"
 _VERSION = r"(\d+\.\d+)(\.\d+)?-"
 
 
@@ -43,16 +47,16 @@ class _Cached(Struct, frozen=True, kw_only=True):
 
 def resolve(name: str, options: Options) -> list[Kernel]:
     wanted = name.removeprefix("debian:")
-    if kernel := _recall(wanted):  # An exact package version never changes its meaning.
+    if kernel := _recall(wanted, options):  # An exact package version never changes its meaning.
         return [structs.replace(kernel, name=name)]
     try:
         # A release that the mirror has dropped may still be cached.
-        kernels = _from_mirror(wanted, options) or _from_cache(wanted)
+        kernels = _from_mirror(wanted, options) or _from_cache(wanted, options)
     except MirrorUnusable as error:
-        kernels = _from_cache(wanted)
+        kernels = _from_cache(wanted, options)
         if not kernels:
             if options.offline:
-                cached = _names(_cached_packages())
+                cached = _names(_cached_packages(options))
                 hint = suggest(name, cached, "")
                 raise InputError(
                     f"{name} is not cached. Go online to download it. {hint}".strip()
@@ -82,9 +86,13 @@ def available(options: Options) -> list[Listing]:
         options.say(f"Listing only the cached Debian kernels{_because(error, options)}")
         offered = []
     # As in resolve, the mirror's build of a release wins over one that is only cached.
-    best = {_release(package): package for package in _cached_packages() + offered}
+    best = {_release(package): package for package in _cached_packages(options) + offered}
     return [
-        Listing(name=f"debian:{_release(p)}", origin=_origin(p), cached=bool(_recall(p.version)))
+        Listing(
+            name=f"debian:{_release(p)}",
+            origin=_origin(p),
+            cached=bool(_recall(p.version, options)),
+        )
         for p in _images(best.values())
     ]
 
@@ -153,44 +161,68 @@ def fetch_package(name: str, options: Options, version: str | None = None) -> Pa
         return path
 
 
+def _flavour(options: Options) -> str:
+    return options.machine.flavour if options.machine else "cloud-amd64"
+
+
+def _offered(index: Index, options: Options) -> list[Package]:
+    """Return the packages of the wanted flavour. The index holds only what guests need."""
+    if not options.machine:
+        return index.packages
+    return _scanned(tuple(index.lists), options.machine.flavour, index.time)
+
+
+@functools.cache
+def _scanned(lists: tuple[PackageList, ...], flavour: str, read_at: float) -> list[Package]:
+    from . import _apt
+
+    kernels = rf"(?:image|binary|base|modules)-\d\S*(?<!-cloud)(?<!-rt)-{flavour}"
+    return _apt.scan(list(lists), rf"linux-(?:{kernels}|config-\d\S*)")
+
+
 def _from_mirror(wanted: str, options: Options) -> dict[str, Kernel]:
     def obtain(index: Index) -> dict[str, Kernel]:
-        chosen = _select(wanted, _images(index.packages))
+        chosen = _select(wanted, _images(_offered(index, options)))
         return {member: _obtain(package, index, options) for member, package in chosen.items()}
 
     started = time.time()
-    index = _index.current(options, insist=lambda: not _from_cache(wanted))
+    index = _index.current(options, insist=lambda: not _from_cache(wanted, options))
     with suppress(PackageGone):
         kernels = obtain(index)
         could_be_new = re.match(r"\d+\.\d|all$", wanted)
-        if kernels or not could_be_new or _from_cache(wanted):
+        if kernels or not could_be_new or _from_cache(wanted, options):
             return kernels
     return obtain(_index.newer_than(started, options))
 
 
-def _from_cache(wanted: str) -> dict[str, Kernel]:
-    chosen = _select(wanted, _cached_packages())
-    return {member: k for member, package in chosen.items() if (k := _recall(package.version))}
+def _from_cache(wanted: str, options: Options) -> dict[str, Kernel]:
+    chosen = _select(wanted, _cached_packages(options))
+    return {
+        member: k for member, package in chosen.items() if (k := _recall(package.version, options))
+    }
 
 
 def _obtainable(options: Options) -> list[Package]:
     try:
-        return _images(_index.current(options, insist=lambda: not _cached_packages()).packages)
+        index = _index.current(options, insist=lambda: not _cached_packages(options))
+        return _images(_offered(index, options))
     except MirrorUnusable as error:
-        if not (cached := _cached_packages()):
+        if not (cached := _cached_packages(options)):
             raise
         options.say(f"Using only the cached Debian kernels{_because(error, options)}")
         return cached
 
 
 def _obtain(package: Package, index: Index, options: Options) -> Kernel:
-    if kernel := _recall(package.version, package.sha256):
+    if kernel := _recall(package.version, options, package.sha256):
         return kernel
 
     from . import _apt, _packages
 
     def sibling(name: str) -> Package | None:
-        same = (p for p in index.packages if (p.name, p.version) == (name, package.version))
+        same = (
+            p for p in _offered(index, options) if (p.name, p.version) == (name, package.version)
+        )
         return next(same, None)
 
     with store.scratch() as work:
@@ -199,18 +231,25 @@ def _obtain(package: Package, index: Index, options: Options) -> Kernel:
             if base := sibling(package.name.replace("binary", "base", 1)):
                 debs.append(_apt.download(base, work, options.say))
             elif configs := sibling(f"linux-config-{_line(package)}"):
-                kconfig = _cloud_kconfig(_apt.download(configs, work, options.say), configs, work)
+                deb = _apt.download(configs, work, options.say)
+                kconfig = _kconfig(deb, configs, _flavour(options), work)
         kernel = _packages.add(debs, _origin(package), kconfig)
-    store.save(_cached_path(package.version), _Cached(package=package, sha256=kernel.sha256))
+        if options.machine and not store.has_modules_of(kernel, package.sha256):
+            if apart := sibling(re.sub("image|binary", "modules", package.name, count=1)):
+                debs.append(_apt.download(apart, work, options.say))
+            _packages.add_modules(kernel, debs, _origin(package), package.sha256)
+    store.save(
+        _cached_path(package.version, options), _Cached(package=package, sha256=kernel.sha256)
+    )
     return _described(kernel, package)
 
 
-def _cloud_kconfig(deb: Path, package: Package, work: Path) -> str | None:
+def _kconfig(deb: Path, package: Package, flavour: str, work: Path) -> str | None:
     import lzma
 
     from .. import archives
 
-    wanted = r"usr/src/linux-config-[^/]+/config\.amd64_none_cloud-amd64\.xz"
+    wanted = rf"usr/src/linux-config-[^/]+/config\.amd64_none_{flavour}\.xz"
     copies = archives.extract(deb, _origin(package), wanted, work).values()
     return next((lzma.decompress(copy.read_bytes()).decode() for copy in copies), None)
 
@@ -281,20 +320,23 @@ def _described(kernel: Kernel, package: Package) -> Kernel:
     return structs.replace(kernel, pinned=f"debian:{package.version}", origin=_origin(package))
 
 
-def _cached_path(version: str) -> Path:
-    return cache_dir() / "debian" / "versions" / f"{version.replace('/', '_')}.json"
+def _cached_path(version: str, options: Options) -> Path:
+    kind = f"versions/{options.machine.flavour}" if options.machine else "versions"
+    return cache_dir() / "debian" / kind / f"{version.replace('/', '_')}.json"
 
 
-def _recall(version: str, package_sha256: str | None = None) -> Kernel | None:
-    cached = store.load(_cached_path(version), _Cached)
+def _recall(version: str, options: Options, package_sha256: str | None = None) -> Kernel | None:
+    cached = store.load(_cached_path(version, options), _Cached)
     if cached and package_sha256 in (None, cached.package.sha256):
         kernel = store.find(cached.sha256)
         return kernel and _described(kernel, cached.package)
     return None
 
 
-def _cached_packages() -> list[Package]:
-    entries = (store.load(path, _Cached) for path in _cached_path("any").parent.glob("*.json"))
+def _cached_packages(options: Options) -> list[Package]:
+    entries = (
+        store.load(path, _Cached) for path in _cached_path("any", options).parent.glob("*.json")
+    )
     return _images(entry.package for entry in entries if entry and store.find(entry.sha256))
 
 
@@ -308,10 +350,10 @@ def _because(error: MirrorUnusable, options: Options) -> str:
 
 def _unknown(name: str, options: Options) -> InputError:
     index = _index.stored(options)
-    images = _images(index.packages if index else [])
+    images = _images(_offered(index, options) if index else [])
     if not images:
         return InputError(
-            f"cannot find {name}: the Debian mirror has no cloud-amd64 kernels. "
+            f"cannot find {name}: the Debian mirror has no {_flavour(options)} kernels. "
             "Name another mirror with --mirror URL."
         )
     hint = suggest(name, ["debian:all", *_names(images)], "See kerndrift list kernels.")

@@ -21,7 +21,10 @@ def resolve(name: str, options: Options) -> list[Kernel]:
             f"this machine has no kernel {name} in /boot or /lib/modules. "
             + suggest(name, images, otherwise)
         )
-    return [structs.replace(path.resolve(str(images[name]), options)[0], name=name)]
+    (kernel,) = path.resolve(str(images[name]), options)
+    if options.machine:
+        store.add_modules(kernel, store.files_under(ROOT / "lib/modules" / kernel.release))
+    return [structs.replace(kernel, name=name)]
 
 
 def available(options: Options) -> list[Listing]:

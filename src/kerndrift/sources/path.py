@@ -25,7 +25,7 @@ def resolve(name: str, options: Options) -> list[Kernel]:
         raise InputError("the kernel's name is empty. See kerndrift list kernels.")
     path = Path(os.path.expanduser(typed)).absolute()  # noqa: PTH111 (Path's can raise)
     kernel = store.find(checksum) if checksum else None
-    if kernel is None:
+    if kernel is None or (options.machine and not store.modules(kernel) and path.exists()):
         try:
             kernel = _add(path.resolve(strict=True), typed, options)
         except (FileNotFoundError, NotADirectoryError, RuntimeError) as error:
@@ -50,7 +50,7 @@ def resolve(name: str, options: Options) -> list[Kernel]:
 def _add(path: Path, label: str, options: Options) -> Kernel:
     if path.is_file():
         if path.suffix in (".deb", ".rpm") or archives.is_package(path):
-            return _add_packages([path], label)
+            return _add_packages([path], label, options)
         return _add_image(path, label)
     if not path.is_dir():
         raise InputError(f"{label} is not a file or a folder. Copy the kernel to a file first.")
@@ -68,10 +68,13 @@ def _add(path: Path, label: str, options: Options) -> Kernel:
             f"the folder {label} holds no {_BZIMAGE}, vmlinux, .deb or .rpm. "
             "Run make there if it is a kernel tree, or name the image itself."
         )
-    return _add_packages([p for p in packages if not re.search(_IRRELEVANT, p.name)], label)
+    # A real machine's drivers are among Ubuntu's extra modules.
+    extra = [p for p in packages if options.machine and "-modules-extra" in p.name]
+    relevant = [p for p in packages if not re.search(_IRRELEVANT, p.name)]
+    return _add_packages(relevant + extra, label, options)
 
 
-def _add_packages(packages: list[Path], label: str) -> Kernel:
+def _add_packages(packages: list[Path], label: str, options: Options) -> Kernel:
     import hashlib
 
     from . import _packages
@@ -82,6 +85,8 @@ def _add_packages(packages: list[Path], label: str) -> Kernel:
     if kernel is None:
         kernel = _packages.add(packages, label)
         store.remember(key, kernel)
+    if options.machine:
+        _packages.add_modules(kernel, packages, label, key)
     return kernel
 
 

@@ -22,7 +22,10 @@ def resolve(name: str, options: Options) -> list[Kernel]:
         raise InputError(
             f"the URL {url} has no checksum. Append #sha256= and what sha256sum prints for it."
         )
-    kernel = store.find(checksum) or store.recall(checksum) or _fetch(url, checksum, options)
+    unpacked = store.recall(checksum)
+    if unpacked and options.machine and not store.has_modules_of(unpacked, checksum):
+        unpacked = None
+    kernel = store.find(checksum) or unpacked or _fetch(url, checksum, options)
     return [structs.replace(kernel, name=name, pinned=f"{url}#sha256={checksum}", origin=url)]
 
 
@@ -44,6 +47,8 @@ def _fetch(url: str, checksum: str, options: Options) -> Kernel:
         if not archives.is_package(path):
             return store.add(path, label=url)
         kernel = _packages.add([path], url)
+        if options.machine:
+            _packages.add_modules(kernel, [path], url, checksum)
     store.remember(checksum, kernel)
     return kernel
 

@@ -13,6 +13,8 @@ from kerndrift_analysis.records import Boot, Kernel, Request
 
 from ..plan import Lab
 
+SSH = "ssh://"
+
 
 class Stopped(Exception):
     """The run is being abandoned, so this boot says nothing about its kernel."""
@@ -24,6 +26,10 @@ class Watch:
 
     stop: threading.Event = field(default_factory=threading.Event)
     on_frame: Callable[[], None] = lambda: None
+
+    def check(self) -> None:
+        if self.stop.is_set():
+            raise Stopped
 
 
 @dataclass(frozen=True)
@@ -53,17 +59,26 @@ class Target(Protocol):
 
 
 def names() -> list[str]:
-    return sorted(path.stem for path in Path(__file__).parent.glob("[!_]*.py"))
+    stems = sorted(path.stem for path in Path(__file__).parent.glob("[!_]*.py"))
+    return [f"{SSH}HOST" if stem == "ssh" else stem for stem in stems]
 
 
 def check_name(name: str) -> None:
-    if name not in (valid := ["auto", *names()]):
+    if name.startswith(SSH):
+        from ..remote import address
+
+        address.parse(name)
+    elif name not in (valid := ["auto", *names()]):
         hint = suggest(name, valid, f"The targets are {', '.join(valid)}.")
         raise InputError(f"no target is named '{name}'. {hint}")
 
 
 def get(name: str) -> Target:
     check_name(name)
+    if name.startswith(SSH):
+        from . import ssh
+
+        return ssh.target(name)
     target: Target = import_module(f"{__name__}.{name}").TARGET
     return target
 

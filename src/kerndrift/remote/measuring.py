@@ -1,0 +1,77 @@
+"""Running the payload on a lab machine, in a root of its own that is laid out as a guest's."""
+
+import io
+import os
+import stat
+import tarfile
+
+from kerndrift_analysis.records import Request
+
+from .. import payload
+from ..paths import binary
+from ..targets import Outcome, Watch, _process
+from ..targets._process import MemoryFile
+from .claim import Claim
+
+_SETTLE_SECONDS = 120
+_KINDS = {
+    stat.S_IFREG: tarfile.REGTYPE,
+    stat.S_IFDIR: tarfile.DIRTYPE,
+    stat.S_IFLNK: tarfile.SYMTYPE,
+    stat.S_IFCHR: tarfile.CHRTYPE,
+}
+# A command's files lie at the paths that they have on the driver, which only a root of our own
+# can offer. Its mounts are private, and end with the script.
+_MEASURE = f"""
+[ "$(cat /proc/sys/kernel/random/boot_id)" = "$1" ]
+touch $home/arrived
+if [ -d /run/systemd/system ]; then
+    timeout {_SETTLE_SECONDS} systemctl is-system-running --wait >/dev/null || :
+fi
+ulimit -H -n 1048576 || :
+mkdir -p $home/root
+cd $home
+sync
+unshare --mount sh -euc '
+    mount -n -t tmpfs -o mode=755 kerndrift root
+    tar -xpmf payload.tar -C root
+    mkdir -p root/proc root/sys root/scratch
+    mount -n -t proc proc root/proc
+    mount -n --rbind /sys root/sys
+    mount -n -t debugfs debugfs root/sys/kernel/debug 2>/dev/null || :
+    mount -n -t tmpfs -o size=90% kerndrift root/scratch
+    exec env -i "$(command -v chroot)" root /kerndrift-bench --job /job.json' 8<&- || :
+dmesg >&2
+"""
+
+
+def archive(request: Request) -> bytes:
+    entries = {
+        "kerndrift-bench": payload.Entry(binary("kerndrift-bench").read_bytes()),
+        "job.json": payload.Entry(payload.job(request, dir="/scratch")),
+        **payload.carried(request),
+    }
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w", format=tarfile.GNU_FORMAT) as tar:
+        for name, entry in entries.items():
+            member = tarfile.TarInfo(name)
+            member.type, member.mode = _KINDS[stat.S_IFMT(entry.mode)], stat.S_IMODE(entry.mode)
+            member.devmajor, member.devminor = entry.device
+            member.linkname = os.fsdecode(entry.data) if member.issym() else ""
+            member.size = len(entry.data) if member.isreg() else 0
+            tar.addfile(member, io.BytesIO(entry.data))
+    return packed.getvalue()
+
+
+def send(claim: Claim, request: Request) -> None:
+    claim.run("store the benchmarks", "cat >$home/payload.tar", data=archive(request), seconds=1800)
+
+
+def measure(claim: Claim, request: Request, boot_id: str, watch: Watch, seconds: float) -> Outcome:
+    """Run what was sent. The claim is kept for `seconds` beyond that, for the way back."""
+    patience = [_SETTLE_SECONDS + 60, *_process.patience(request, 0, counted=False)[1:]]
+    script = claim.guarded(_MEASURE, boot_id, away=sum(patience) + seconds)
+    command = claim.connection.command(*script, quiet=True)
+    with MemoryFile() as out, MemoryFile() as errors:
+        ending = _process.follow(command, out, errors, [], patience, watch, to_stdout=True)
+    return Outcome(_process.record(request, ending), {"console.log": ending.console})

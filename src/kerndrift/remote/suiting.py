@@ -1,0 +1,53 @@
+"""What makes a kernel suit a lab machine: Debian's flavour for it, and a config to build from."""
+
+import functools
+import hashlib
+
+from kerndrift_analysis import kconfig
+from kerndrift_analysis.files import write_atomically
+
+from .. import store
+from ..building.recipe import Recipe
+from ..paths import cache_dir
+from ..plan import Lab
+from ..sources import Machine
+from . import address, survey
+from .connection import Connection
+
+_OVERRIDES = {
+    # Debug information takes gigabytes and much of a build's time, and BTF needs pahole.
+    "CONFIG_DEBUG_INFO_NONE": "y",
+    # The distribution's key is not ours to sign with.
+    "CONFIG_MODULE_SIG_KEY": '""',
+    "CONFIG_MODULE_SIG_ALL": "n",
+    "CONFIG_MODULE_SIG_FORCE": "n",
+}
+
+
+def build_config(own: str) -> str:
+    options = kconfig.by_current_name(own)
+    kept = {name: options[name] for name in options if not name.startswith("CONFIG_DEBUG_INFO")}
+    return Recipe(kept | _OVERRIDES, from_nothing=False).text()
+
+
+@functools.cache
+def machine(name: str, lab: Lab) -> Machine:
+    """Look at the machine, and refuse one that cannot be used before anything is built for it."""
+    connection = Connection(address.parse(name), lab.ssh_config)
+    found = survey.take(connection)
+    survey.boot_method(found, lab.boot_method, connection.host)
+    key = hashlib.sha256(f"{name} {found.kconfig}".encode()).hexdigest()[:16]
+    folder = cache_dir() / "machines" / key
+    # Modules come and go. A list that only grows soon settles, so that builds are reused.
+    seen = folder / "modules"
+    modules = sorted({*found.modules.split(), *(seen.read_text().split() if seen.exists() else ())})
+    with store.writing():
+        write_atomically(seen, "\n".join(modules).encode())
+        if found.kconfig:
+            write_atomically(folder / "config", build_config(found.kconfig).encode())
+    return Machine(
+        host=connection.host,
+        flavour="cloud-amd64" if found.release.endswith("-cloud-amd64") else "amd64",
+        kconfig=str(folder / "config"),
+        modules=tuple(modules),
+    )

@@ -1,0 +1,107 @@
+"""One run's stay on a lab machine, from its claim to the last file removed."""
+
+import secrets
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from kerndrift_analysis.records import Boot, Request, Status
+
+from ..plan import Lab
+from ..targets import Outcome, Watch
+from . import install, measuring, once, survey
+from .claim import Claim
+from .connection import Connection
+from .presence import Lost, Presence
+from .survey import Survey
+
+# A server's firmware alone can take five minutes.
+_BOOT_SECONDS = 600
+
+
+@dataclass
+class Visit:
+    claim: Claim
+    presence: Presence
+    own: Survey
+    method: str
+    lost: Lost | None = None
+
+    def boot(self, request: Request, build_id: str, watch: Watch) -> Outcome:
+        """Go from the machine's own kernel to the request's, measure, and return."""
+        self.require_found()
+        kernel, presence = request.variant.kernel, self.presence
+        assert kernel
+        started = datetime.now(UTC).isoformat(timespec="seconds")
+
+        def failure(status: Status, cause: str) -> Outcome:
+            reason = f"did not start: {cause}"
+            boot = Boot(
+                request=request, status=status, reason=reason, started=started, benchmarks=()
+            )
+            return Outcome(boot, {"console.log": f"{reason}\n{cmdline}\n".encode()})
+
+        presence.seconds = request.settings.boot_timeout or _BOOT_SECONDS
+        cmdline = once.command_line(self.own, request.variant.parameters(), secrets.token_hex(8))
+        # A failure up to here is the machine's. It stops the run, and is no verdict on a kernel.
+        if not install.is_there(self.claim, kernel):
+            presence.say(f"Installing {kernel.name} on {self.claim.connection.host}.")
+            install.copy(self.claim, kernel)
+            install.make_initramfs(self.claim, kernel, self.own.initramfs_tool)
+        measuring.send(self.claim, request)
+        watch.check()
+        with self.claim.undisturbed:
+            once.start(self.claim, self.own, self.method, kernel, cmdline, presence.seconds)
+            running = presence.wait(watch.stop)
+            if not running:
+                outcome = failure("timed-out", f"no answer for {presence.seconds:.0f} s")
+            elif difference := running.differs(kernel.release, build_id, cmdline):
+                outcome = failure("failed", difference)
+            else:
+                way_back = 3 * presence.seconds
+                outcome = measuring.measure(self.claim, request, running.boot_id, watch, way_back)
+            try:
+                presence.come_back(watch.stop, waited=not running)
+            except Lost as lost:
+                self.lost = lost  # This boot's record is kept. The next one says so.
+        return outcome
+
+    def require_found(self) -> None:
+        """Spend no more than one look on a machine that has been waited for already."""
+        if self.lost:
+            if not self.presence.look():
+                raise self.lost
+            self.presence.come_back(threading.Event())
+            self.lost = None
+
+
+@contextmanager
+def visit(connection: Connection, lab: Lab, say: Callable[[str], None]) -> Iterator[Visit]:
+    host, never = connection.host, threading.Event()
+    own = survey.take(connection)
+    method = survey.boot_method(own, lab.boot_method, host)
+    claim = Claim(connection)
+    stay = Visit(claim, Presence(claim, lab.power_cycle, say, _BOOT_SECONDS), own, method)
+    inherited = claim.take(say)
+    with claim.renewed():
+        try:
+            if inherited:
+                say(f"Removing what an earlier run left on {host}.")
+                stay.presence.come_back(never)
+                install.remove_all(claim, and_claim=False)
+            # It may have been waited for, and have changed meanwhile.
+            stay.own = survey.take(connection)
+            stay.method = survey.boot_method(stay.own, lab.boot_method, host)
+            claim.run("store a file", "cat >$home/survey", data=stay.own.text.encode())
+            say(f"{host} runs {stay.own.release}, and boots each kernel by {stay.method}.")
+            yield stay
+        except Lost as lost:
+            stay.lost = lost
+            raise
+        finally:
+            stay.require_found()
+            say(f"Leaving {host} on its own kernel, as it was.")
+            stay.presence.come_back(never)
+            install.remove_all(claim, and_claim=True)
