@@ -14,7 +14,7 @@ from kerndrift_analysis.files import PARTIAL_SUFFIX, write_atomically
 from kerndrift_analysis.records import Lock
 from kerndrift_analysis.runs import BOOTS_FOLDER, LOCK_NAME, Run, read_stored
 
-from . import payload, progress, resolve, rounds, sources, store
+from . import payload, progress, pruning, resolve, rounds, sources, store
 from .measure import Measurer
 from .plan import Plan
 
@@ -82,12 +82,20 @@ def _keep_kconfigs(lock: Lock, folder: Path) -> None:
             write_atomically(path, text.encode())
 
 
-def run_plan(plan: Plan, folder: Path, options: sources.Options) -> Run:
+def run_plan(
+    plan: Plan, folder: Path, options: sources.Options, resolved: Lock | None = None
+) -> Run:
+    """Start or resume a run. A caller that has `resolved` the plan's names passes that lock."""
+    with pruning.kept_away(progress.say):
+        return _run_plan(plan, folder, options, resolved)
+
+
+def _run_plan(plan: Plan, folder: Path, options: sources.Options, resolved: Lock | None) -> Run:
     lock = stored_lock(folder, plan)
     if lock:
         progress.say(f"Resuming the run in {folder}, with the kernels it began with.")
         resolve.restore(lock, plan, options)
-    lock = lock or resolve.lock_plan(plan, options)
+    lock = lock or resolved or resolve.lock_plan(plan, options)
     with held(folder):
         if not (stored := stored_lock(folder, plan)):
             write_atomically(folder / LOCK_NAME, msgspec.json.format(msgspec.json.encode(lock)))

@@ -1,5 +1,6 @@
 """One bisection: confirm the ends, find the steps, and confirm and explain the largest."""
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -23,7 +24,7 @@ _TIMED_BUDGET = 400
 _OUTWEIGHED = 1.5
 
 
-def oracle_for(prober: Prober, budget: int | None) -> Oracle[Point]:
+def oracle_for(prober: Prober, budget: int | None, deadline: float = math.inf) -> Oracle[Point]:
     counts = not targets.get(prober.target).exclusive
     return Oracle(
         prober,
@@ -32,6 +33,7 @@ def oracle_for(prober: Prober, budget: int | None) -> Oracle[Point]:
         most_boots=prober.plan.max_boots,
         budget=budget or (None if counts else _TIMED_BUDGET),
         step=prober.step,
+        deadline=deadline,
     )
 
 

@@ -1,6 +1,8 @@
 """Answers a search's questions about points, booting them only as often as it has to."""
 
+import math
 import statistics
+import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from typing import Generic, Literal, TypeVar
@@ -28,11 +30,13 @@ class Oracle(Generic[P]):
         most_boots: int | None = None,
         budget: int | None = None,
         step: Callable[[], float] = lambda: 0,
+        deadline: float = math.inf,
     ) -> None:
         """`boot` gives a new figure for each entry, larger being slower, or None if it is broken.
 
         `most_boots` limits one question's boots of a point, and `budget` all boots together.
-        `step` gives the rule's step for the boots so far.
+        `step` gives the rule's step for the boots so far. After `deadline`, by `time.monotonic`,
+        the budget counts as spent.
         """
         self._boot = boot
         self.counts = counts
@@ -41,6 +45,7 @@ class Oracle(Generic[P]):
         self._most = most_boots or (8 if counts else 40)
         self._budget = budget
         self._step = step
+        self._deadline = deadline
         self.figures: dict[P, list[float]] = defaultdict(list)
         self.broken: set[P] = set()
         self.boots = 0
@@ -48,6 +53,8 @@ class Oracle(Generic[P]):
     def _take(self, points: Sequence[P]) -> None:
         points = [point for point in points if point not in self.broken]
         if self._budget is not None and self.boots + len(points) > self._budget:
+            raise BudgetSpent
+        if points and time.monotonic() > self._deadline:
             raise BudgetSpent
         self.boots += len(points)
         for point, figure in zip(points, self._boot(points) if points else (), strict=True):

@@ -1,5 +1,6 @@
 """A search's folder: starting in it, resuming from it, and leaving the answer there."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from kerndrift_analysis.model import Model
 from kerndrift_analysis.records import FORMAT
 from kerndrift_analysis.runs import BOOTS_FOLDER, LOCK_NAME, read_stored
 
-from .. import catalog, configs, payload, resolve, runfolder, sources, targets, variants
+from .. import catalog, configs, payload, pruning, resolve, runfolder, sources, targets, variants
 from ..measure import Measurer
 from ..plan import Plan
 from . import ends
@@ -93,6 +94,14 @@ def opened(
     kind: Kind = BISECTION,
 ) -> Iterator[tuple[Prober, Point, Point]]:
     """Lend a prober that works in `folder`, with the two ends that are the plan's variants."""
+    with pruning.kept_away(options.say), _opened(plan, folder, options, model, kind) as lent:
+        yield lent
+
+
+@contextmanager
+def _opened(
+    plan: Plan, folder: Path, options: sources.Options, model: Model | None, kind: Kind
+) -> Iterator[tuple[Prober, Point, Point]]:
     if plan.target == "local":
         raise InputError(
             f"{kind.article} {kind.noun} boots other kernels. Name two, with --target count or kvm."
@@ -160,9 +169,10 @@ def bisect(
     source: str | None,
     every: bool,
     budget: int | None,
+    deadline: float = math.inf,
 ) -> Bisection:
     space = ends.space_between(good, bad, between, source, prober)
-    result = Bisector(prober, oracle_for(prober, budget), space, every).run()
+    result = Bisector(prober, oracle_for(prober, budget, deadline), space, every).run()
     if source and space.kind == "releases" and result.outcome == "found":
         result = _into_commits(result, source, prober, every, budget)
     write_json(prober.folder / "bisection.json", result)

@@ -1,0 +1,226 @@
+"""One night's folder: beginning it, measuring into it, and closing it with night.json."""
+
+import re
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct, structs
+
+from kerndrift_analysis import compare
+from kerndrift_analysis.decide import Rule, seeds_for_exactness
+from kerndrift_analysis.errors import InputError, WorkError
+from kerndrift_analysis.nights import NIGHT_NAME, NIGHTS_FOLDER, Measured, Night, folder_of
+from kerndrift_analysis.records import FAILURES, FORMAT, Lock
+from kerndrift_analysis.runs import LOCK_NAME, Run, read_stored
+from kerndrift_analysis.sides import Side
+
+from .. import runfolder, sources, targets
+from ..plan import Plan
+from . import following
+from .ledger import write_json
+
+_BEGUN_NAME = "begun.json"
+"""The night without its figures: which variant of the run is what."""
+_REFERENCE_NAME = "reference.json"
+_MACHINE = ("host", "cpu", "microcode", "bios", "hypervisor", "governor", "smt")
+
+
+class _Reference(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    asked: str
+    pinned: str
+    target: str
+
+
+def names(history: Path) -> list[str]:
+    """Return the nights, finished or not, the oldest first."""
+    marks = (
+        p for name in (LOCK_NAME, NIGHT_NAME) for p in history.glob(f"{NIGHTS_FOLDER}/*/{name}")
+    )
+    return sorted({mark.parent.name for mark in marks})
+
+
+def unfinished(history: Path) -> list[str]:
+    return [n for n in names(history) if not (folder_of(history, n) / NIGHT_NAME).exists()]
+
+
+def has_figures(night: Night) -> bool:
+    return any(series.head.figures for series in night.series)
+
+
+def kinds(failures: Iterable[str]) -> set[str]:
+    """Return failures without what differs each night, to tell a new one from a lasting one."""
+    return {re.sub(r"\S+\.log\b|[0-9a-f]{12,}|(?<= )[\d.:]+", "", line) for line in failures}
+
+
+def described(error: Exception) -> str:
+    """Return the line for an error that nobody is there to see."""
+    if isinstance(error, InputError | WorkError | OSError):
+        return following.without_passwords(str(error))
+    traceback.print_exception(error)
+    return f"kerndrift itself failed with {error!r}. Its standard error has the details."
+
+
+def with_exact_counts(plan: Plan, lock: Lock) -> Plan:
+    """Give counts enough seeds for any verdict at once.
+
+    A run adds seeds for its own close calls, but cannot know those against another night. Counts
+    are reused, so only a new kernel pays for this.
+    """
+    if plan.boots or targets.get(lock.variants[0].target).exclusive:
+        return plan
+    seeds = seeds_for_exactness(Rule(comparisons=len(lock.variants) * len(lock.benchmarks)))
+    return structs.replace(plan, boots=min(seeds, plan.max_boots or seeds))
+
+
+def begin(history: Path, date: str, plan: Plan, options: sources.Options) -> Night | None:
+    """Measure what the plan's names mean now, unless a night of this date has done just that."""
+    earlier, kept = names(history), _kept_reference(history)
+    same_wish = kept and kept.asked == plan.nightly.reference
+    tonight = following.Tonight(
+        plan,
+        options,
+        reference=kept.pinned if kept and same_wish else plan.nightly.reference,
+        # Were auto to choose anew, one failed trial would change the unit of a whole history.
+        target=kept.target if kept and plan.target == "auto" else plan.target,
+        first=not earlier,
+    )
+    tonight.resolve()
+    night = Night(
+        name=_next_name(earlier, date),
+        series=tuple(tonight.series),
+        failures=tuple(dict.fromkeys(tonight.failures)),
+    )
+    folder = folder_of(history, night.name)
+    if not (tonight.lock and night.series):
+        write_json(folder / NIGHT_NAME, night)
+        return night
+    lock = structs.replace(tonight.lock, plan=with_exact_counts(plan, tonight.lock).table())
+    if night.name != date and earlier and _repeats(folder_of(history, earlier[-1]), night, lock):
+        return None
+    write_json(folder / _BEGUN_NAME, night)
+    return finish(history, night.name, plan, options, lock)
+
+
+def _next_name(earlier: list[str], date: str) -> str:
+    # A clock that was set back must not put a night before its elders.
+    if not earlier or earlier[-1] < date:
+        return date
+    day, _, number = earlier[-1].partition(".")
+    return f"{day}.{int(number) + 1 if number.isdecimal() else 2:03}"
+
+
+def _repeats(folder: Path, night: Night, lock: Lock) -> bool:
+    if (
+        not has_figures(read_stored(folder / NIGHT_NAME, Night))
+        or not (folder / _BEGUN_NAME).exists()
+    ):
+        return False
+    begun = read_stored(folder / _BEGUN_NAME, Night)
+    stored = structs.replace(read_stored(folder / LOCK_NAME, Lock), created=lock.created)
+    same_lock = stored == msgspec.json.decode(msgspec.json.encode(lock), type=Lock)
+    return same_lock and kinds(begun.failures) == kinds(night.failures)
+
+
+def finish(
+    history: Path, name: str, plan: Plan, options: sources.Options, lock: Lock | None = None
+) -> Night:
+    """Boot what a begun night lacks. One that cannot go on is closed, lest it bar the next."""
+    folder, night = folder_of(history, name), Night(name=name)
+    try:
+        night = structs.replace(read_stored(folder / _BEGUN_NAME, Night), name=name)
+        exact = with_exact_counts(plan, lock or read_stored(folder / LOCK_NAME, Lock))
+        run = runfolder.run_plan(exact, folder, options, lock)
+        night = _with_figures(night, run)
+        _keep_reference(history, night, run, plan)
+    except Exception as error:
+        reason = described(error)
+        if not lock:
+            # The remedy that follows is for a run with --out.
+            reason = f"the night {name} could not be resumed: {reason.partition('. ')[0]}."
+        night = Night(name=name, failures=(*night.failures, reason))
+    write_json(folder / NIGHT_NAME, night)
+    return night
+
+
+def _kept_reference(history: Path) -> _Reference | None:
+    path = history / _REFERENCE_NAME
+    return read_stored(path, _Reference) if path.exists() else None
+
+
+def _keep_reference(history: Path, night: Night, run: Run, plan: Plan) -> None:
+    """Pin the reference only once it has booted, or a bad first night would spoil all others."""
+    booted = {series.reference.name for series in night.series if series.reference.figures}
+    variant = next((v for v in run.lock.variants if v.name in booted), None)
+    if variant and variant.kernel:
+        pinned = following.name_to_keep(variant.kernel)
+        reference = _Reference(asked=plan.nightly.reference, pinned=pinned, target=variant.target)
+        if reference != _kept_reference(history):
+            write_json(history / _REFERENCE_NAME, reference)
+
+
+def _with_figures(night: Night, run: Run) -> Night:
+    sides = {variant.name: Side.of(run, variant) for variant in run.lock.variants}
+    metrics, units, revisions = {}, {}, {}
+    for task in run.lock.benchmarks:
+        results = (r for side in sides.values() for r in side.results(task.name))
+        if result := next((r for r in results if r.status == "ok"), None):
+            metrics[task.name] = compare.cost_metric(result)
+            units[task.name] = result.metrics[metrics[task.name]].unit
+            program = task.program.sha256[:12] if task.program else ""
+            parts = (result.revision, result.size, task.samples, program, metrics[task.name])
+            revisions[task.name] = "/".join(map(str, parts))
+
+    def measured(role: Measured) -> Measured:
+        if not (side := sides.get(role.name)) or not side.variant.kernel:
+            return role
+        figures = {name: _figures(side, name, metric) for name, metric in metrics.items()}
+        return Measured(
+            name=role.name,
+            pinned=following.pinned(side.variant),
+            sha256=side.variant.kernel.sha256,
+            figures={name: values for name, values in figures.items() if values},
+        )
+
+    return Night(
+        name=night.name,
+        counted=any(side.counted for side in sides.values()),
+        machine=_machine(run),
+        units=units,
+        revisions=revisions,
+        series=tuple(
+            structs.replace(
+                series,
+                head=measured(series.head),
+                reference=measured(series.reference),
+                base=series.base and measured(series.base),
+            )
+            for series in night.series
+        ),
+        failures=(*night.failures, *dict.fromkeys(compare.failures(run))),
+    )
+
+
+def _figures(side: Side, benchmark: str, metric: str) -> tuple[float, ...]:
+    results, proof = side.results(benchmark), side.proof()
+    # As in a comparison: the boots that survived a failure may be the lucky ones.
+    if proof.failure or proof.inapplicable or any(r.status in FAILURES for r in results):
+        return ()
+    values = tuple(r.metrics[metric].value for r in results if metric in r.metrics)
+    return values if all(values) else ()
+
+
+def _machine(run: Run) -> dict[str, str]:
+    facts = {"binary": run.lock.binary_sha256[:12]}
+    for variant in run.lock.variants:
+        facts["target"] = variant.target
+        if variant.kernel and variant.kernel.build:
+            facts["compiler"] = variant.kernel.build.compiler
+    if boot := next((boot for boot in run.boots if boot.environment and boot.clock), None):
+        machine = boot.host or boot.environment
+        assert machine and boot.clock
+        wanted = ("cpu",) if boot.clock.source == "icount" else _MACHINE
+        facts |= {"qemu": boot.qemu} | {fact: machine.fact(fact) for fact in wanted}
+    return {fact: value for fact, value in facts.items() if value}

@@ -1,0 +1,156 @@
+"""Which pairs of kernels a history's figures accuse. Nothing here boots or announces."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median
+
+from msgspec import structs
+
+from kerndrift_analysis import history
+from kerndrift_analysis.decide import Rule, decide
+from kerndrift_analysis.findings import Finding
+from kerndrift_analysis.nights import Measured, Night, Series
+
+from ..search.spaces import version_of
+from .ledger import Ledger, id_of
+
+NOT_REPRODUCED = "not-reproduced"
+# Older steps are left to kerndrift history, so that lowering the threshold sets off no flood.
+_RECENT_NIGHTS = 60
+# How far from its true night a step among noisy times may be placed.
+_MISPLACED = 2
+
+
+@dataclass(frozen=True)
+class Suspect:
+    kind: str
+    series: str
+    benchmark: str
+    night: str
+    good: Measured
+    bad: Measured
+
+    @property
+    def key(self) -> str:
+        return id_of(self.series, self.benchmark, self.good.sha256, self.bad.sha256)
+
+
+def _upstream(night: Night) -> Night:
+    """From night to night only a rebuilt branch's base has a history. Its own commits have none."""
+    series = (structs.replace(one, head=one.base) if one.base else one for one in night.series)
+    return structs.replace(night, series=tuple(series))
+
+
+def apparent(good: Measured, bad: Measured, benchmark: str) -> float | None:
+    old, new = good.figures.get(benchmark), bad.figures.get(benchmark)
+    return median(new) / median(old) - 1 if old and new else None
+
+
+class Suspects:
+    def __init__(self, nights: Sequence[Night], threshold: float, margin: float) -> None:
+        self._threshold, self._margin = threshold, margin
+        self._nights = nights
+        upstream = [_upstream(night) for night in nights]
+        found = history.analyse(upstream, margin=margin).findings
+        self._findings: dict[tuple[str, str], list[Finding]] = {}
+        for finding in (finding for finding in found if finding.kind != "machine"):
+            self._findings.setdefault((finding.series, finding.benchmark), []).append(finding)
+        self._series: dict[str, list[tuple[Night, Series]]] = {}
+        for night in upstream:
+            for series in night.series:
+                self._series.setdefault(series.name, []).append((night, series))
+
+    def _measured(self, series: str, benchmark: str) -> list[tuple[Night, Series]]:
+        return [(n, own) for n, own in self._series[series] if benchmark in own.head.figures]
+
+    def steps(self, ledger: Ledger) -> Iterator[Suspect]:
+        since = self._nights[-_RECENT_NIGHTS:][0].name if self._nights else ""
+        for finding in (finding for own in self._findings.values() for finding in own):
+            slower = finding.verdict == "slower" and finding.change >= self._threshold
+            if not (finding.kind == "step" and slower and finding.night >= since):
+                continue
+            entries = self._measured(finding.series, finding.benchmark)
+            place = {night.name: n for n, (night, _) in enumerate(entries)}
+            old, new = place[finding.before], place[finding.night]
+            suspect = self._between("step", finding, entries[old], entries[new])
+            yield suspect
+            if not entries[new][0].counted and ledger.settled.get(suspect.key) == NOT_REPRODUCED:
+                around = entries[max(0, old - _MISPLACED) : new + _MISPLACED + 1]
+                yield from (self._between("step", finding, *pair) for pair in pairwise(around))
+
+    @staticmethod
+    def _between(
+        kind: str, finding: Finding, old: tuple[Night, Series], new: tuple[Night, Series]
+    ) -> Suspect:
+        return Suspect(
+            kind, finding.series, finding.benchmark, new[0].name, old[1].head, new[1].head
+        )
+
+    def creep(self, ledger: Ledger) -> Iterator[Suspect]:
+        """Yield what has added up since the last step or announcement, each bit too small."""
+        for (series, benchmark), findings in self._findings.items():
+            steps = [f for f in findings if f.kind == "step" and abs(f.change) >= self._threshold]
+            if not any(f.verdict == "slower" for f in findings if f not in steps):
+                continue
+            known = (
+                effect.night
+                for regression in ledger.regressions
+                for effect in regression.effects
+                if regression.kind != "branch"
+                and (effect.series, effect.benchmark) == (series, benchmark)
+            )
+            since = max([*known, *(step.night for step in steps)], default="")
+            entries = self._measured(series, benchmark)
+            new = entries[-1]
+            alike = (e for e in entries if _terms(*e, benchmark) == _terms(*new, benchmark))
+            if not (old := next((entry for entry in alike if entry[0].name >= since), None)):
+                continue
+            own = apparent(old[1].head, new[1].head, benchmark) or 0
+            shared = apparent(old[1].reference, new[1].reference, benchmark) or 0
+            if (1 + own) / (1 + shared) - 1 > max(self._threshold, self._margin):
+                yield self._between("creep", findings[0], old, new)
+
+    def within_nights(self, ledger: Ledger) -> Iterator[Suspect]:
+        """Yield what has no earlier night: a branch against its base, and a new Debian line."""
+        if not (measured := [night for night in self._nights if night.series]):
+            return
+        for series in measured[-1].series:
+            if series.base:
+                yield from self._slower("branch", measured[-1], series, series.base)
+        for before, night in pairwise(measured[-_RECENT_NIGHTS:]):
+            for series in night.series:
+                is_new = self._series[series.name][0][0].name == night.name
+                if is_new and (older := _line_before(series, night, before)):
+                    yield from self._slower("step", night, series, older.head)
+
+    def _slower(self, kind: str, night: Night, series: Series, good: Measured) -> Iterator[Suspect]:
+        rule = Rule(self._margin, len(series.head.figures))
+        for benchmark in sorted(series.head.figures.keys() & good.figures.keys()):
+            figures = good.figures[benchmark], series.head.figures[benchmark]
+            found = decide(*figures, rule, counts=night.counted)
+            # The night spent its boots on the reference, so a large change may still be open.
+            likely = found.verdict == "inconclusive" and found.change > self._margin
+            if (found.verdict == "slower" or likely) and found.change >= self._threshold:
+                yield Suspect(kind, series.name, benchmark, night.name, good, series.head)
+
+
+def _terms(night: Night, series: Series, benchmark: str) -> tuple[object, ...]:
+    return series.reference.sha256, night.units.get(benchmark), night.revisions.get(benchmark)
+
+
+def _line_before(series: Series, night: Night, before: Night) -> Series | None:
+    """For a line that is newer than all that were followed before, return the line below it."""
+    line = r"debian:\d+\.\d+(,.*|)"
+    if not (own := re.fullmatch(line, series.name)):
+        return None
+
+    def lines(of: Night) -> list[Series]:
+        alike = (s for s in of.series if (m := re.fullmatch(line, s.name)) and m[1] == own[1])
+        return sorted(alike, key=lambda s: version_of(s.name))
+
+    if not lines(before) or version_of(lines(before)[-1].name) > version_of(series.name):
+        return None
+    older = [s for s in lines(night) if version_of(s.name) < version_of(series.name)]
+    return older[-1] if older else None
