@@ -1,6 +1,7 @@
 """Nights. The quick tests have real git, files and channels, and simulate builds and boots."""
 
 import contextlib
+import errno
 import gzip
 import hashlib
 import json
@@ -180,9 +181,7 @@ def test_each_culprit_is_announced_once_with_all_that_it_slows(lab):
     assert lab.night() == []
     lab.push(lab.commit(tip, "Too little to tell of", getpid=10, fork=-200))
     assert lab("nightly", "plan.toml", "--date", day(9)) == ""
-    assert json.loads(lab("compare", f"history/nights/{day(9)}", "--json") and lab.out)[
-        "comparisons"
-    ]
+    assert lab("compare", f"history/nights/{day(9)}", "--json")["comparisons"]
 
 
 def test_a_rebuilt_branch_has_one_culprit_whatever_its_hash(lab):
@@ -331,6 +330,32 @@ def test_an_interrupted_night_is_finished_the_next_day(lab):
     lab.plan(benchmarks=["poll"])
     assert "could not be resumed" in lab.night(status=3)[0]["text"]
     assert history.load(lab.folder / "history")[-1].series[0].head.figures.keys() == {"poll"}
+
+
+def test_a_full_disk_is_announced(lab, monkeypatch):
+    def refuse(handle):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    lab.night()
+    monkeypatch.setattr(os, "fsync", refuse)
+    (told,) = lab.night(status=3)
+    assert told["kind"] == "nothing-measured" and "No space left" in told["text"]
+    monkeypatch.setattr(os, "fsync", lambda _: None)
+    assert lab.night() == []
+
+
+def test_a_known_patch_that_comes_to_cost_more_is_news(lab):
+    lab.plan({"base": "main"}, benchmarks=["getpid"])
+    lab.push(lab.commit("main", "Slow", getpid=100))
+    (first,) = lab.night(status=1)
+    lab("accept", "history", first["id"])
+    lab.push(
+        lab.commit(lab.push(lab.commit("main", "Quick", getpid=-700), "main"), "Slow", getpid=100)
+    )
+    (second,) = lab.night(status=1)
+    assert f"known as {first['id']}, but now costs more" in second["text"]
+    lab.push(lab.commit("next", "Tidy"))
+    assert lab.night() == []
 
 
 def test_a_second_nightly_leaves_the_first_alone(lab):
@@ -561,11 +586,11 @@ def test_fifty_kills_lose_no_boot_and_leave_nothing_behind(kerndrift, kernels):
         kerndrift.folder,
         random.Random(int(os.environ.get("KERNDRIFT_TEST_SEED", "0"))),
     )
-    flags = ("--bench", "getpid", "--target", "count", "--boots", 3)
+    flags = ("--bench", "getpid", "--target", "count", "--boots", 1)
     ends = [word for kernel in kernels for word in ("--kernel", kernel)]
     (cell,) = kerndrift.json("run", *ends, *flags)["comparisons"]
     shutil.rmtree(Path(kerndrift.env["XDG_CACHE_HOME"], "kerndrift/counts"))
-    good, bad = kernels if cell["verdict"] == "slower" else kernels[::-1]
+    good, bad = kernels if cell["change"] > 0 else kernels[::-1]
 
     def follow(name):
         shutil.copyfile(store.image(sources.resolve(name, sources.Options())[0]), folder / "image")

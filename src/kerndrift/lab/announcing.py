@@ -10,6 +10,7 @@ import threading
 import urllib.error
 import urllib.request
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from http.client import HTTPException
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -144,6 +145,15 @@ def _post(url: str, announcement: Announcement, seconds: float) -> None:
     sender.join(seconds)
     for problem in problems:
         raise WorkError(problem)
+
+
+def shout(announcement: Announcement, ways: dict[str, Channel]) -> None:
+    """Try each channel once, touching no disk: it may be the disk that has failed."""
+    with os.fdopen(os.memfd_create("announcement"), "wb", buffering=0) as file:
+        file.write(msgspec.json.encode(announcement))
+        for send in ways.values():
+            with suppress(WorkError):
+                send(announcement, Path(f"/proc/{os.getpid()}/fd/{file.fileno()}"))
 
 
 def _path(history: Path, id_: str) -> Path:

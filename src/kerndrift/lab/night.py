@@ -163,6 +163,7 @@ def _keep_reference(history: Path, night: Night, run: Run, plan: Plan) -> None:
 
 def _with_figures(night: Night, run: Run) -> Night:
     sides = {variant.name: Side.of(run, variant) for variant in run.lock.variants}
+    counted = any(side.counted for side in sides.values())
     metrics, units, revisions = {}, {}, {}
     for task in run.lock.benchmarks:
         results = (r for side in sides.values() for r in side.results(task.name))
@@ -170,7 +171,8 @@ def _with_figures(night: Night, run: Run) -> Night:
             metrics[task.name] = compare.cost_metric(result)
             units[task.name] = result.metrics[metrics[task.name]].unit
             program = task.program.sha256[:12] if task.program else ""
-            parts = (result.revision, result.size, task.samples, program, metrics[task.name])
+            parts = [result.revision, result.size, task.samples, program, metrics[task.name]]
+            parts += [] if counted else [run.lock.settings.slices, run.lock.settings.k]
             revisions[task.name] = "/".join(map(str, parts))
 
     def measured(role: Measured) -> Measured:
@@ -186,7 +188,7 @@ def _with_figures(night: Night, run: Run) -> Night:
 
     return Night(
         name=night.name,
-        counted=any(side.counted for side in sides.values()),
+        counted=counted,
         machine=_machine(run),
         units=units,
         revisions=revisions,

@@ -80,14 +80,28 @@ class Routine:
         with _claimed(history) as ours:
             if not ours:
                 return structs.replace(self._report, busy=True)
-            with pruning.kept_away(self._options.say):
-                for name in night.unfinished(history):
-                    self._add(night.finish(history, name, self._plan, self._options))
-                # The last call may have been killed before it had judged its night.
-                self._guarded("judging the nights", self._judge)
-                self._guarded("beginning a night", self._begin)
-            self._deliver()
+            try:
+                self._work()
+            except Exception as error:
+                if isinstance(error, InputError) and not night.names(history):
+                    raise
+                # What gets here has defeated the outbox too, as a full disk does.
+                line = night.described(error)
+                id_, measured = ledger.id_of(self._date, line), bool(self._report.nights)
+                alarm = wording.of_failures(history, id_, self._date, [line], measured=measured)
+                announcing.shout(alarm, self._channels)
+                self._report.failures.append(line)
+                self._report.announcements.append(alarm)
         return self._report
+
+    def _work(self) -> None:
+        with pruning.kept_away(self._options.say):
+            for name in night.unfinished(self._history):
+                self._add(night.finish(self._history, name, self._plan, self._options))
+            # The last call may have been killed before it had judged its night.
+            self._guarded("judging the nights", self._judge)
+            self._guarded("beginning a night", self._begin)
+        self._deliver()
 
     def _begin(self) -> None:
         if new := night.begin(self._history, self._date, self._plan, self._options):
