@@ -310,7 +310,8 @@ def test_a_failed_node_costs_no_count(tool, cluster, kernels):
         ((_, node),) = cluster.jobs("RUNNING")
         cluster("scontrol", "update", f"nodename={node}", "state=down", "reason=test")
         until(lambda: tool.boots("run"))
-        cluster("scontrol", "update", f"nodename={node}", "state=resume")
+        # It may have come back by itself.
+        cluster("scontrol", "update", f"nodename={node}", "state=resume", check=False)
     assert "ended as NODE_FAIL" in run.said
     assert [boot["status"] for boot in tool.boots("run")] == ["ok"]
 
