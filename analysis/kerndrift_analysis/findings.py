@@ -43,6 +43,7 @@ class History(Struct, frozen=True, kw_only=True):
     nights: int = 0
     baseline: str = ""
     latest: str = ""
+    margin: float = 0.05
     findings: tuple[Finding, ...] = ()
     """Oldest first."""
     totals: tuple[Total, ...] = ()

@@ -78,6 +78,18 @@ def _gaps(night: Night) -> list[tuple[str, str, str]]:
     return gaps
 
 
+def _timed(stretch: stretches.Stretch, baseline: int, margin: float, cells: int) -> list[Finding]:
+    try:
+        # Its libraries take a second to load, and counts need none of them.
+        from . import history_times
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"timed nights need the package {error.name}, which is not installed. Install "
+            "kerndrift under Python 3.11 to 3.13, for which ruptures is published."
+        ) from error
+    return history_times.find(stretch, baseline, margin, cells)
+
+
 def analyse(
     nights: Sequence[Night],
     *,
@@ -91,7 +103,7 @@ def analyse(
         span = f"Name one from {names[0]} to {names[-1]}." if names else "The history is empty."
         raise InputError(f"no night is named '{baseline}'. {suggest(baseline, names, span)}")
     if not nights:
-        return History()
+        return History(margin=margin)
     baseline = baseline or names[0]
     rules = {night.name: Rule(margin, _cells(night)) for night in nights}
     cells = max(rule.comparisons for rule in rules.values())
@@ -110,10 +122,7 @@ def analyse(
             if undecided:
                 notes.append(f"too few seeds to judge a change, last on {undecided[-1]}")
         elif len(stretch.nights) >= _FEWEST_TIMED:
-            # numpy and scipy take a second to load, and counts need neither.
-            from . import history_times
-
-            findings += history_times.find(stretch, start, margin, cells)
+            findings += _timed(stretch, start, margin, cells)
         else:
             notes.append(f"fewer than {_FEWEST_TIMED} timed nights in a row, too few to judge")
         remarks += [(stretch.series[0].name, stretch.benchmark, note) for note in notes]
@@ -129,6 +138,7 @@ def analyse(
         nights=len(nights),
         baseline=baseline,
         latest=names[-1],
+        margin=margin,
         findings=tuple(findings),
         totals=_totals(findings, baseline),
         notes=tuple(summary),

@@ -10,7 +10,7 @@ from itertools import chain
 import numpy as np
 from scipy.special import stdtrit
 
-from .changepoints import SHORTEST, Array, Shift, Signal, merged, rough_noise
+from .changepoints import NOISE_NIGHTS, SHORTEST, Array, Noise, Shift, Signal, merged
 from .findings import Finding
 from .stretches import Figures, Stretch
 
@@ -18,10 +18,10 @@ from .stretches import Figures, Stretch
 _LEVEL_NIGHTS = 30
 _CREEP_NIGHTS = 5
 # The chance that one test is wrong, times the number of benchmarks in all series.
-_FALSE_ALARMS = 3e-4
+_FALSE_ALARMS = 5e-4
 _FEWEST_CELLS = 100
 # The ratio's t that rules out the machine, and the reference's up to which it counts as steady.
-_NOT_MACHINE = 3.5
+_NOT_MACHINE = 3.2
 _STEADY = 2.0
 # In variances: how much worse a night on which something is known to have changed may fit.
 _PLAUSIBLE = 10.0
@@ -41,6 +41,12 @@ class _Evidence:
 @cache
 def _critical(freedom: int, alpha: float) -> float:
     return float(-stdtrit(freedom, alpha / 2))
+
+
+@cache
+def _running_critical(alpha: float) -> Array:
+    """By the number of differences. They overlap, which costs a third of their freedom."""
+    return np.array([_critical(max(1, 2 * n // 3), alpha) for n in range(NOISE_NIGHTS + 1)])
 
 
 def _logarithms(nights: list[Figures]) -> Array:
@@ -65,27 +71,30 @@ class _Search:
         end = cuts[index + 1] if index + 1 < len(cuts) else self.length
         return max(start, cut - _LEVEL_NIGHTS), cut, min(end, cut + _LEVEL_NIGHTS)
 
-    def _plain(self, signal: Signal, span: Span, cuts: Sequence[int]) -> _Evidence:
-        shift = signal.shift(*span, cuts)
+    def _plain(self, signal: Signal, span: Span, noise: Noise) -> _Evidence:
+        shift = signal.shift(*span, noise)
         return _Evidence(shift.t / _critical(shift.freedom, self.alpha), signal, shift)
 
     def _of_machine(self, span: Span, cuts: Sequence[int]) -> _Evidence:
-        return self._plain(self.reference, span, cuts)
+        return self._plain(self.reference, span, self.reference.noise(span[1], cuts))
 
     def _of_kernel(self, span: Span, cuts: Sequence[int]) -> _Evidence:
         """Judge by the ratio, or by the kernel's own figures while the reference is steady.
 
         Dividing by the reference removes the noise that both share, and adds what they do not.
         """
-        ratio = self._plain(self.ratio, span, cuts)
-        start, _, end = span
+        start, cut, end = span
+        ratio = self._plain(self.ratio, span, self.ratio.noise(cut, cuts))
+        noise = self.reference.noise(cut, self.machine_cuts)
         if (
             bisect_left(self.machine_cuts, start + 1) != bisect_left(self.machine_cuts, end)
             or self.stretch.machine_changes(start, end - 1)
-            or self.reference.shift(*span, self.machine_cuts).t > _STEADY
+            or self.reference.shift(*span, noise).t > _STEADY
         ):
             return ratio
-        own = self._plain(self.head, span, sorted((*cuts, *self.machine_cuts)))
+        # Both kernels tell how noisy a night is, which doubles what a young history knows of that.
+        noise += self.head.noise(cut, sorted((*cuts, *self.machine_cuts)))
+        own = self._plain(self.head, span, noise)
         if own.shift.error >= ratio.shift.error or own.shift.size * ratio.shift.size <= 0:
             return ratio
         strength = max(ratio.strength, min(own.strength, ratio.shift.t / _NOT_MACHINE))
@@ -94,7 +103,7 @@ class _Search:
     def _confirmed(
         self, cuts: list[int], weigh: Callable[[Span, Sequence[int]], _Evidence]
     ) -> list[int]:
-        """Drop the weakest cut until all hold. Each one dropped lengthens its neighbours' levels."""
+        """Drop the weakest cut until all hold. Dropping one lengthens its neighbours' levels."""
 
         def strength(index: int) -> float:
             return weigh(self._span(cuts, index), cuts).strength
@@ -127,7 +136,8 @@ class _Search:
             cuts[index] = self._placed(weigh(span, cuts).signal, span, changed)
             span = span[0], cuts[index], span[2]
             evidence = weigh(span, cuts)
-            large = abs(math.expm1(evidence.shift.size)) > self.margin
+            sizes = evidence.shift.size, evidence.signal.jump(*span)
+            large = all(math.expm1(size) * np.sign(sizes[0]) > self.margin for size in sizes)
             if large and not evidence.signal.is_ramp(*span):
                 yield span, evidence.shift
 
@@ -148,9 +158,9 @@ class _Search:
         widths = np.minimum(ends // 2, _LEVEL_NIGHTS)
         sums = np.concatenate(([0], np.cumsum(rest[baseline:])))
         drift = (sums[ends] - sums[ends - widths] - sums[widths]) / widths
-        errors = rough_noise(rest) * np.sqrt(2 / widths + doubt[baseline + ends - 1])
-        # Differences overlap, which leaves them about two thirds of their degrees of freedom.
-        certain = np.abs(drift) > errors * _critical(2 * self.length // 3, self.alpha)
+        nights = baseline + ends - 1
+        errors = signal.deviations[nights] * np.sqrt(2 / widths + doubt[nights])
+        certain = np.abs(drift) > errors * _running_critical(self.alpha).take(nights, mode="clip")
         size = np.expm1(drift) * np.sign(drift[-1])
         # It takes half the margin to end a creep, lest one at the limit be new every other night.
         ended = np.flatnonzero(size <= self.margin / 2)
@@ -158,7 +168,7 @@ class _Search:
         begun = begun[begun > ended[-1]] if len(ended) else begun
         if not len(begun):
             return None
-        return baseline + int(ends[begun[0]]) - 1, float(drift[-1]), int(widths[-1])
+        return int(nights[begun[0]]), float(drift[-1]), int(widths[-1])
 
     def machine(self, baseline: int) -> Iterator[Finding]:
         stretch, spans = self.stretch, []

@@ -1,0 +1,86 @@
+"""A history in words: what got slower, since which night and kernel, and by how much."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from rich.console import Console
+
+from .findings import Finding, History
+from .terminal import paragraph, section
+from .text import figure, percent
+
+_MOST_LINES = 20
+
+
+def _size(change: float) -> str:
+    size = percent(change).lstrip("+-")
+    return "0" * size.startswith(".") + size
+
+
+def in_words(finding: Finding) -> str:
+    """Describe a step or creep."""
+    f = finding
+    claim = f"{f.benchmark} on {f.series}"
+    values = f"{figure(f.base_value)} to {figure(f.new_value)} {f.unit}".rstrip()
+    if f.kind == "creep":
+        return (
+            f"{claim} has crept {_size(f.change)} {f.verdict} since {f.before} "
+            f"({f.base_kernel}): {values}, certain since {f.night}"
+        )
+    return (
+        f"{claim} got {_size(f.change)} {f.verdict} on {f.night}, with {f.new_kernel} after "
+        f"{f.base_kernel}: {values}"
+    )
+
+
+def _limited(lines: list[str]) -> list[str]:
+    if len(lines) <= _MOST_LINES:
+        return lines
+    return [*lines[:_MOST_LINES], f"and {len(lines) - _MOST_LINES} more; see --bench or --json"]
+
+
+def _of_kernel(history: History, verdict: str) -> list[str]:
+    """List the latest first, but changes within the margin last, lest they bury the rest."""
+    chosen = [f for f in history.findings if f.kind != "machine" and f.verdict == verdict]
+    chosen.sort(key=lambda f: (abs(f.change) > history.margin, f.night, abs(math.log1p(f.change))))
+    return _limited([in_words(finding) for finding in reversed(chosen)])
+
+
+def _of_machine(findings: Iterable[Finding]) -> list[str]:
+    groups: dict[tuple[str, str, str], list[Finding]] = defaultdict(list)
+    for finding in findings:
+        if finding.kind == "machine":
+            groups[finding.night, finding.verdict, finding.reason].append(finding)
+    lines = []
+    for (night, verdict, reason), group in sorted(groups.items(), reverse=True):
+        names = sorted({finding.benchmark for finding in group})
+        what = ", ".join(names) if len(names) <= 3 else f"{len(names)} benchmarks"
+        changes = sorted((finding.change for finding in group), key=abs)
+        sizes = " to ".join(dict.fromkeys((_size(changes[0]), _size(changes[-1]))))
+        lines.append(f"{night}: {what} got {sizes} {verdict} ({reason})")
+    return _limited(lines)
+
+
+def print_history(out: Console, history: History) -> None:
+    nights = f"{history.nights} night{'s' * (history.nights != 1)}"
+    slower = {(t.series, t.benchmark) for t in history.totals if t.change > 0}
+    count = len({benchmark for _, benchmark in slower})
+    lead = f"{count} benchmarks are" if count > 1 else f"{'1' if count else 'No'} benchmark is"
+    paragraph(
+        out,
+        f"{lead} known to be slower on {history.latest} than on {history.baseline}, "
+        f"in a history of {nights}",
+    )
+    section(out, "Slower", _of_kernel(history, "slower"))
+    section(out, "Faster", _of_kernel(history, "faster"))
+    section(out, "The machine, not the kernel", _of_machine(history.findings))
+    # The total of one finding would only repeat it.
+    found = Counter((f.series, f.benchmark) for f in history.findings if f.kind != "machine")
+    totals = [
+        f"{total.benchmark} on {total.series}: {percent(total.change)}"
+        for total in history.totals
+        if found[total.series, total.benchmark] > 1
+    ]
+    section(out, f"Several changes together, since {history.baseline}", _limited(totals))
+    section(out, "Notes", _limited(list(history.notes)))
