@@ -25,10 +25,13 @@ from conftest import PYTHONPATH, ROOT, Tool
 from git_history import History
 from kerndrift import cli, sources, store
 from kerndrift.building import kbuild
+from kerndrift.lab import following
 from kerndrift.paths import cache_dir
+from kerndrift.plan import Plan
 from kerndrift.sources import debian, debian_source, git
 from kerndrift.targets import Outcome, count, kvm
 from kerndrift_analysis import history
+from kerndrift_analysis.nights import Measured, Night, Series
 from kerndrift_analysis.records import Boot, Clock, Environment, Kernel, Metric, Result
 from kernel_files import deb, publish_suite, signer
 
@@ -457,6 +460,18 @@ def test_a_bad_plan_gets_one_line_and_starts_nothing(lab, nightly, keys, cause):
     (line,) = lab.err.splitlines()
     assert cause in line and "s3cret" not in line
     assert not (lab.folder / "history").exists() and not lab.boots
+
+
+def test_a_build_that_stood_in_for_debians_is_confirmed_with_the_same_options():
+    def fragments(source, *changes):
+        heads = {
+            f"debian:6.1{c}": Measured(name="", pinned=f"{source}:6.1.1-1{c}") for c in changes
+        }
+        series = tuple(Series(name=n, head=head, reference=head) for n, head in heads.items())
+        return following.fragments_of("debian:6.1", Night(name="", series=series), Plan())
+
+    assert fragments("debian-source", "", ",no-memcg") == ("causes",)
+    assert fragments("debian", "", ",no-kpti") == ()
 
 
 def test_the_example_units_are_valid(tmp_path):

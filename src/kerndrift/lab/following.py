@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from msgspec import structs
 
 from kerndrift_analysis.errors import InputError, WorkError
-from kerndrift_analysis.nights import Measured, Series
+from kerndrift_analysis.nights import Measured, Night, Series
 from kerndrift_analysis.records import Kernel, Lock, Variant
 
 from .. import configs, resolve, sources, variants
@@ -181,6 +181,17 @@ class Tonight:
             for variant in heads
             if variant.name not in (series.name for series in self.series)
         ]
+
+
+def fragments_of(series: str, night: Night, plan: Plan) -> tuple[str, ...]:
+    """Return what a series was built with. One that stands in for Debian's has more than asked."""
+    name = series.partition(",")[0]
+    pins = (one.head.pinned for one in night.series if f"{one.name},".startswith(f"{name},"))
+    heads = [configs.split_variant(pin) for pin in pins if pin.startswith("debian-source:")]
+    if not (name.startswith("debian:") and heads):
+        return plan.fragments
+    recipe = variants.with_recipe(sources.Options(), plan)
+    return variants.like_debian(recipe, name, heads[0][0], [own for _, own in heads]).fragments
 
 
 def name_to_keep(kernel: Kernel) -> str:

@@ -176,7 +176,8 @@ class Routine:
         # Another seed gives a later look boots of its own.
         seed = self._plan.seed + max(len(known.tries.get(s.key, ())) for s in suspects)
         target = seen.machine.get("target", self._plan.target)
-        plan = structs.replace(self._plan, seed=seed, target=target)
+        fragments = following.fragments_of(first.series, seen, self._plan)
+        plan = structs.replace(self._plan, seed=seed, target=target, fragments=fragments)
         case = Case(
             *(self._history, plan, self._options, known, self._budget, suspects),
             counted=seen.counted,
