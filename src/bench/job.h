@@ -27,6 +27,7 @@ struct job {
 	double tolerance;
 	double timeout; /* seconds for each benchmark; 0: from its sample count and size */
 	long cpu;	/* negative: the last one allowed */
+	int turnstile;	/* a descriptor, or -1 */
 	enum clock_kind clock;
 	const char *dir;
 	const char *binary_sha256; /* given by a driver that has hashed this binary already */

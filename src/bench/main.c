@@ -8,6 +8,7 @@
 #include "result.h"
 #include "slices.h"
 #include "table.h"
+#include "turnstile.h"
 
 static void flush_output(void)
 {
@@ -69,6 +70,7 @@ static struct sheet *advance(const struct harness *harness, const struct task *t
 {
 	if (passes_left > slices_of(harness->job, task) || (so_far && so_far->status != STATUS_OK))
 		return so_far;
+	take_turn(harness->job->turnstile);
 	announce(harness->job, task);
 	return run_slice(harness, task, so_far);
 }
@@ -126,6 +128,7 @@ int main(int argc, char **argv)
 	/* Otherwise jansson asks for entropy, which a guest that has just booted may wait for. */
 	json_object_seed(1);
 	job = job_from_arguments(argc, argv);
+	take_turn(job.turnstile);
 	if (!job.list)
 		return run(&job);
 	list(&job);

@@ -130,7 +130,7 @@ static void apply(struct job *job, struct task *task, int key, const char *name)
 
 struct job job_from_arguments(int argc, char **argv)
 {
-	struct job job = { .k = 5, .slices = 1, .tolerance = 0.05, .cpu = -1 };
+	struct job job = { .k = 5, .slices = 1, .turnstile = -1, .tolerance = 0.05, .cpu = -1 };
 	struct option options[ROW_COUNT + 1] = { 0 };
 	struct task task = { 0 };
 	int key, row = 0;

@@ -16,6 +16,8 @@ from .plan import Plan
 from .shelf import Shelf, key_of
 
 _MOST_TIMED_AT_ONCE = 5
+# Halfway, a cell that seems to need this many times the limit is given up.
+_HOPELESS = 2
 _LEAST_SPARE = 12
 _SEEDS_OF_A_RUN = 10_000
 _TRIFLE = 0.02
@@ -76,7 +78,11 @@ def _needs(cell: Cell, target: targets.Target, plan: Plan) -> dict[str, int]:
     most, fewer = plan.max_boots or target.most_boots, min(cell.boots)
     goal = fewer + cell.more_boots
     if target.exclusive:
-        most = plan.max_boots or (_MOST_IN_A_TIME_BUDGET if plan.time_budget else most)
+        if plan.time_budget:
+            most = plan.max_boots or _MOST_IN_A_TIME_BUDGET
+            goal = goal if cell.more_boots else most
+        elif fewer >= most / 2 and goal > _HOPELESS * most:
+            return {}
         # Timed sides boot together or not at all, or drift would pass for a change.
         extra = min(goal, fewer + _MOST_TIMED_AT_ONCE, most) - fewer
         return dict.fromkeys((cell.base, cell.new), extra)
@@ -115,7 +121,12 @@ def next_round(run: Run, plan: Plan) -> list[Request]:
     spare = _spare_seeds(run, plan)
     # A cell that its events have decided needs its instructions settled only if they may have
     # grown, for then a limit rests on them.
-    open_cells = (c for c in cells if c.more_boots and not (c.modelled and c.verdict == "faster"))
+    open_cells = (
+        cell
+        for cell in cells
+        if (cell.more_boots or (plan.time_budget and cell.verdict == "inconclusive"))
+        and not (cell.modelled and cell.verdict == "faster")
+    )
     for cell in sorted(open_cells, key=lambda c: -abs(c.change or 0)):
         target = targets.get(variants[cell.new].target)
         base, new = variants[cell.base], variants[cell.new]

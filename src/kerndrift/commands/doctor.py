@@ -1,4 +1,4 @@
-"""Check what this machine can measure, and say how to mend what it cannot."""
+"""Check what this machine can measure and what makes it noisy, each with its remedy."""
 
 import argparse
 import shutil
@@ -10,7 +10,7 @@ from kerndrift_analysis.errors import InputError
 from kerndrift_analysis.records import FORMAT, Kernel, Request, Settings, Task, Variant
 from kerndrift_analysis.text import console
 
-from .. import sources, store, targets
+from .. import noise, sources, store, targets
 from ..paths import cache_dir
 from ..progress import say
 from ..sources import debian
@@ -56,14 +56,11 @@ def _cache() -> str:
     return f"{cache_dir()}, {free:.0f} GB free"
 
 
-def _governor() -> str:
-    machine = local.this_machine()
-    if machine and machine.governor not in ("", "performance"):
-        raise InputError(
-            f"it is {machine.governor}, so the CPU's speed varies. For steadier times, run "
-            "sudo cpupower frequency-set -g performance."
-        )
-    return (machine and machine.governor) or "none, so the kernel leaves the CPU's speed alone"
+def _noise() -> list[Finding]:
+    if not (machine := local.this_machine()):
+        return []
+    found = [*noise.settings(machine), *noise.activity(machine), *noise.spread()]
+    return [Finding(*source) for source in found]
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -85,7 +82,6 @@ def main(arguments: argparse.Namespace) -> int:
     checks: dict[str, Callable[[], str]] = {
         "cache": _cache,
         "local": lambda: _try_target("local", None),
-        "governor": _governor,
         "debian": mirror,
         "qemu": _qemu.version,
         "count": lambda: guest("count"),
@@ -97,6 +93,8 @@ def main(arguments: argparse.Namespace) -> int:
             findings.append(Finding(name, True, check()))
         except InputError as error:
             findings.append(Finding(name, False, str(error)))
+        if name == "local" and findings[-1].ok:
+            findings += _noise()
 
     if arguments.json:
         print_json({"format": FORMAT, "checks": findings})
@@ -105,5 +103,5 @@ def main(arguments: argparse.Namespace) -> int:
 
         for found in findings:
             paragraph(console(), f"{'ok' if found.ok else 'NO'}  {found.check}: {found.detail}")
-    # A machine without KVM, a mirror or a steady governor can still measure.
+    # A machine without KVM, a mirror or quiet can still measure.
     return 0 if all(f.ok for f in findings if f.check in ("cache", "local")) else EXIT_FAILED

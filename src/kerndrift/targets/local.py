@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from kerndrift_analysis.errors import WorkError
 from kerndrift_analysis.records import Environment, Request, Settings, Variant
@@ -11,6 +11,19 @@ from .. import payload
 from ..paths import binary
 from . import Outcome, Watch, _process
 from ._process import MemoryFile
+
+MOST_AT_THE_TURNSTILE = 8
+_TURNSTILE = MemoryFile()
+
+
+def may_join(request: Request, others: Sequence[Request]) -> bool:
+    """Return whether this boot can alternate with those, which a machine-wide knob would reach."""
+    return len(others) < MOST_AT_THE_TURNSTILE and all(
+        one.variant.target == "local"
+        and one.seed == request.seed
+        and not any(name.startswith("/") for name in one.variant.knobs())
+        for one in (request, *others)
+    )
 
 
 class Local:
@@ -29,10 +42,13 @@ class Local:
         return None
 
     def perform(self, request: Request, watch: Watch) -> Outcome:
+        # The binary keeps its own time-outs. This one also covers its waits for the others.
         patience = _process.patience(request, 30, counted=False)
-        with MemoryFile(payload.job(request)) as job, MemoryFile() as out, MemoryFile() as errors:
-            command = self.command(request, job.path)
-            ending = _process.follow(command, out, errors, [job], patience, watch, to_stdout=True)
+        patience = [max(patience) * MOST_AT_THE_TURNSTILE]
+        job = payload.job(request, turnstile=_TURNSTILE.fd)
+        with MemoryFile(job) as file, MemoryFile() as out, MemoryFile() as errors:
+            command, shared = self.command(request, file.path), [file, _TURNSTILE]
+            ending = _process.follow(command, out, errors, shared, patience, watch, to_stdout=True)
         # Every boot after this one would be measured with the knob still set.
         if stuck := re.search(rb"cannot put back .*", ending.console):
             raise WorkError(stuck[0].decode(errors="replace"))
