@@ -1,6 +1,7 @@
 """One boot, on the machine that performs it, and the counts that earlier ones left in the cache."""
 
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -12,7 +13,7 @@ from kerndrift_analysis.records import FAILURES, Boot, Request
 from .. import catalog, targets
 from ..paths import cache_dir
 from ..shelf import Shelf, key_of
-from ..targets import Outcome, Watch
+from ..targets import Outcome, Watch, local
 
 # Rough shares of a boot's duration, for the estimate of the time left.
 _WORK_OF_BOOTING = 30.0
@@ -42,12 +43,24 @@ def has_failure(boot: Boot) -> bool:
     return boot.status != "ok" or any(result.status in FAILURES for result in boot.benchmarks)
 
 
-def perform(request: Request, watch: Watch) -> Outcome:
+def turns(batch: Sequence[Request]) -> list[list[Request]]:
+    """Group a timed batch, in order, into the boots that can take turns slice by slice."""
+    groups: list[list[Request]] = []
+    for request in batch:
+        if groups and local.may_join(request, groups[-1]):
+            groups[-1].append(request)
+        else:
+            groups.append([request])
+    return groups
+
+
+def perform(request: Request, watch: Watch, company: int = 1) -> Outcome:
+    """Boot it. `company` boots, this one included, share the machine's time."""
     started = time.monotonic()
     outcome = targets.get(request.variant.target).perform(request, watch)
     if not is_timed(request):
         return outcome
-    seconds = round(time.monotonic() - started, 3)
+    seconds = round((time.monotonic() - started) / company, 3)
     return replace(outcome, boot=structs.replace(outcome.boot, seconds=seconds))
 
 

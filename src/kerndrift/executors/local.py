@@ -13,6 +13,7 @@ from .. import machine, progress, targets
 from ..plan import Lab
 from ..shelf import Shelf, key_of
 from ..targets import Watch
+from ..targets.local import MOST_AT_THE_TURNSTILE
 from . import _boot, _ticket
 
 
@@ -59,14 +60,18 @@ class Local:
             progress.follow(title, len(batch), work) as shown,
             self._pool(exclusive) as (pool, stop),
         ):
-            for future in as_completed([pool.submit(self._one, r, stop, shown) for r in batch]):
-                future.result()
+            for group in _boot.turns(batch) if exclusive else [batch]:
+                company = len(group) if exclusive else 1
+                futures = [pool.submit(self._one, r, stop, shown, company) for r in group]
+                for future in as_completed(futures):
+                    future.result()
 
     @contextmanager
     def _pool(self, exclusive: bool) -> Iterator[tuple[ThreadPoolExecutor, threading.Event]]:
         """Lend workers, whose boots end as soon as the block is left."""
         stop = threading.Event()
-        workers = 1 if exclusive else self._lab.jobs or len(os.sched_getaffinity(0))
+        workers = self._lab.jobs or len(os.sched_getaffinity(0))
+        workers = MOST_AT_THE_TURNSTILE if exclusive else workers
         held = (machine.alone if exclusive else machine.shared)(progress.say)
         with held, ThreadPoolExecutor(workers) as pool:
             try:
@@ -75,9 +80,13 @@ class Local:
                 stop.set()
                 pool.shutdown(cancel_futures=True)
 
-    def _one(self, request: Request, stop: threading.Event, shown: progress.Progress) -> None:
+    def _one(
+        self, request: Request, stop: threading.Event, shown: progress.Progress, company: int
+    ) -> None:
         steps = iter(_boot.work(request))
-        outcome = _boot.perform(request, Watch(stop, lambda: shown.advance(next(steps, 0))))
+        outcome = _boot.perform(
+            request, Watch(stop, lambda: shown.advance(next(steps, 0))), company
+        )
         _boot.remember(request, outcome)
         boot = self._shelf.put(key_of(request), outcome)
         shown.advance(sum(steps), _boot.label(request, boot))
