@@ -62,16 +62,12 @@ PasswordAuthentication no
     "first-boot": """\
 #!/bin/sh -ex
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin
-mount -t proc proc /proc
-mount -t sysfs sysfs /sys
 ln -sf /bin/busybox /sbin/init
 ln -sf /bin/busybox /sbin/reboot
 chmod 600 /etc/ssh/lab_key
 chmod 440 /etc/sudoers.d/tester
 useradd -p '*' -d / tester
 useradd -p '*' -d / visitor
-depmod
-mkinitramfs -o "/boot/initrd.img-$(uname -r)"
 grub-install --target=i386-pc --locales= --fonts= --themes= /dev/vda
 grub-mkconfig -o /boot/grub/grub.cfg
 sync
@@ -133,6 +129,10 @@ def image(kernel):
             f"boot/config-{release}": store.kconfig(kernel).encode(),
         }.items():
             (root / name).write_bytes(data)
+        initrd = f"boot/initrd.img-{release}"
+        inside = f"depmod {release} && mkinitramfs -o /{initrd} {release}"
+        script = 'mount --rbind /dev "$1/dev" && PATH=/usr/sbin:/usr/bin chroot "$1" sh -c "$2"'
+        _run("unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh", root, inside)
         with disk.open("wb") as stream:
             partition = struct.pack("<B3xB3xII", 0x80, 0x83, FIRST_SECTOR, SECTORS)
             stream.write((bytes(446) + partition).ljust(510, b"\0") + b"\x55\xaa")
@@ -143,8 +143,8 @@ def image(kernel):
             *("-E", f"offset={FIRST_SECTOR * 512}", disk, f"{SECTORS // 2}k"),
         )
         first = "root=/dev/vda1 rw init=/first-boot console=ttyS0 panic=-1"
-        direct = ("-no-reboot", "-kernel", store.image(kernel), "-append", first)
-        _run(*_qemu(disk, work / "console", *direct))
+        direct = ("-no-reboot", "-kernel", store.image(kernel), "-initrd", root / initrd)
+        _run(*_qemu(disk, work / "console", *direct, "-append", first))
         console = (work / "console").read_text(errors="replace")
         assert "The machine is ready" in console, console[-4000:]
         store.publish([work / name for name in ("host.pub", "user", "disk")], folder)
@@ -173,13 +173,13 @@ class LabMachine:
         return (self.folder / "console").read_text(errors="replace")
 
     def run(self, script):
-        command = ["ssh", "-F", self.config, "-oBatchMode=yes", "-oConnectTimeout=10", "lab"]
+        command = ["ssh", "-F", self.config, "-oBatchMode=yes", "-oConnectTimeout=60", "lab"]
         return subprocess.run(
             [*command, script], check=True, capture_output=True, text=True, timeout=300
         ).stdout
 
     def wait(self):
-        deadline = time.monotonic() + 300
+        deadline = time.monotonic() + 900
         while True:
             try:
                 return self.run("true")

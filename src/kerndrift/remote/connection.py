@@ -18,7 +18,7 @@ HOME = "/kerndrift.lab"
 """Holds all that a run puts on the machine. It is in the root, which is mounted before init."""
 
 _OPTIONS = (
-    *("-T", "-a", "-x", "-oBatchMode=yes", "-oConnectTimeout=15", "-oRemoteCommand=none"),
+    *("-T", "-a", "-x", "-oBatchMode=yes", "-oConnectTimeout=40", "-oRemoteCommand=none"),
     # A shared connection would outlive a reboot, and then hang.
     *("-oControlPath=none", "-oClearAllForwardings=yes"),
 )
