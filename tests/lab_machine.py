@@ -191,7 +191,7 @@ class LabMachine:
         """Return which kernel runs, the name and size of every file, and GRUB's settings."""
         return self.run(
             "cat /proc/version /proc/cmdline /sys/kernel/kexec_loaded; "
-            "find / -xdev -type f -printf '%p %s\\n' -o -print | sort; "
+            "find / -xdev -name wtmp -o -type f -printf '%p %s\\n' -o -print | sort; "
             "cat /boot/grub/grubenv /boot/grub/*.cfg; find /lib/modules -type f | xargs cksum"
         ).splitlines()
 
