@@ -28,6 +28,9 @@ test           gpg                       gpg                     gnupg2         
 test           gpg-agent                 gpg-agent               gnupg2                 gnupg                  gpg2
 test           rpmbuild                  rpm                     rpm-build              rpm-tools              rpm-build
 test           unshare                   util-linux              util-linux             util-linux             util-linux
+test           systemd-analyze           systemd                 systemd                systemd                systemd
+test           ssh                       openssh-client          openssh-clients        openssh                openssh-clients
+test           ps                        procps                  procps-ng              procps-ng              procps
 test           git                       git                     git                    git                    git
 test           strace                    strace                  strace                 strace                 strace
 test           aarch64-linux-gnu-gcc     gcc-aarch64-linux-gnu   gcc-aarch64-linux-gnu  aarch64-linux-gnu-gcc  -

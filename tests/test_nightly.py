@@ -132,7 +132,7 @@ class Lab:
         return Outcome(boot, {})
 
     def __call__(self, *arguments, status=0):
-        git._pin.cache_clear()
+        git.pin.cache_clear()
         git.open_repo.cache_clear()
         sys.argv[1:] = arguments
         found = cli.main()

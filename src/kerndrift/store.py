@@ -193,7 +193,7 @@ def scratch() -> Iterator[Path]:
     import shutil
     import tempfile
 
-    root = cache_dir() / "scratch"
+    root, here = cache_dir() / "scratch", f"{os.uname().nodename}@"
     with writing():
         root.mkdir(parents=True, exist_ok=True)
         lock = os.open(root, os.O_RDONLY)
@@ -206,9 +206,11 @@ def scratch() -> Iterator[Path]:
                 pass
             else:
                 for leftover in root.iterdir():
-                    shutil.rmtree(leftover, ignore_errors=True)
+                    # On NFS, a folder's lock is seen only by the host that took it.
+                    if leftover.name.startswith(here) or "@" not in leftover.name:
+                        shutil.rmtree(leftover, ignore_errors=True)
             fcntl.flock(lock, fcntl.LOCK_SH)
-            with tempfile.TemporaryDirectory(dir=root) as work:
+            with tempfile.TemporaryDirectory(dir=root, prefix=here) as work:
                 yield Path(work)
         finally:
             os.close(lock)

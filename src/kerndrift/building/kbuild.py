@@ -213,9 +213,14 @@ def _notes(path: Path) -> bytes:
         return bytes(section.data()) if section else b""
 
 
+def key_of(tree: str, recipe: Recipe) -> str:
+    """Return the name under which the cache remembers this build."""
+    return _digest(tree, recipe, compiler(), *[recipe.loaded] * recipe.with_modules)
+
+
 def build(repo: Repo, tree: str, recipe: Recipe, label: str, say: Callable[[str], None]) -> Kernel:
     """Return the stored kernel of this tree and recipe, building it if it is not cached."""
-    asked = _digest(tree, recipe, compiler(), *[recipe.loaded] * recipe.with_modules)
+    asked = key_of(tree, recipe)
     if kernel := store.recall(asked):
         return kernel
     with _workshop(repo, asked, say) as shop:

@@ -19,7 +19,7 @@ class DoesNotApply(InputError):
     pass
 
 
-def _changed(repo: Repo, tree: str, label: str, options: Options) -> str:
+def patched(repo: Repo, tree: str, label: str, options: Options) -> str:
     for config in options.configs:
         patches = [(path, Path(path).read_bytes()) for path in config.patches]
         patches += [(f"the revert of {c}", repo.undoing(repo.commit(c))) for c in config.reverts]
@@ -34,7 +34,7 @@ def _changed(repo: Repo, tree: str, label: str, options: Options) -> str:
     return tree
 
 
-def _recipe(options: Options) -> recipe.Recipe:
+def recipe_for(options: Options) -> recipe.Recipe:
     machine = options.machine
     if not machine:
         return recipe.make(options.kconfig, options.fragments, options.configs)
@@ -55,8 +55,8 @@ def built(repo: Repo, treeish: str, described: Kernel, options: Options) -> Kern
     if not repo.text("ls-tree", tree, "arch/x86/Kconfig"):
         raise InputError(f"{described.origin} is not a Linux source tree. Name one.")
     label = ",".join([described.name, *(c.name for c in options.configs if c.needs_build())])
-    tree = _changed(repo, tree, described.name, options)
-    wanted = _recipe(options)
+    tree = patched(repo, tree, described.name, options)
+    wanted = recipe_for(options)
     try:
         kernel = kbuild.build(repo, tree, wanted, label, options.say)
     except kbuild.BuildFailed as failure:

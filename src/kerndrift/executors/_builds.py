@@ -12,7 +12,7 @@ from kerndrift_analysis.errors import InputError
 from kerndrift_analysis.records import Kernel
 
 from .. import machine, sources, store
-from ..building import kbuild, recipe, tarball, variant
+from ..building import kbuild, tarball, variant
 from ..building.repo import Repo, open_repo
 from ..paths import cache_dir
 from ..plan import Plan
@@ -30,9 +30,9 @@ def _revisions(name: str, options: sources.Options) -> Iterator[tuple[str, Repo,
         yield name, debian_source.repository(rest, options)[0], tarball.BRANCH
     elif source == "git":
         path, revision = git.split(name)
-        repo, series = open_repo(path), re.fullmatch(git._SERIES, revision)
+        repo, series = open_repo(path), re.fullmatch(git.SERIES, revision)
         for each in git.releases(repo, series[1], series[2]) if series else [revision]:
-            yield f"git:{path}@{each}", repo, git._pin(repo, each)
+            yield f"git:{path}@{each}", repo, git.pin(repo, each)
 
 
 def _unbuilt(source: str, options: sources.Options) -> Iterator[BuildItem]:
@@ -40,9 +40,9 @@ def _unbuilt(source: str, options: sources.Options) -> Iterator[BuildItem]:
         tree = repo.find(revision, "tree")
         if not tree or not repo.text("ls-tree", tree, "arch/x86/Kconfig"):
             continue  # Resolving it says what is wrong.
-        tree = variant._changed(repo, tree, name, options)
-        wanted = recipe.make(options.kconfig, options.fragments, options.configs)
-        key = kbuild._digest(tree, wanted, kbuild.compiler())
+        tree = variant.patched(repo, tree, name, options)
+        wanted = variant.recipe_for(options)
+        key = kbuild.key_of(tree, wanted)
         if not store.recall(key):
             yield BuildItem(
                 key=key,

@@ -65,7 +65,7 @@ class Bisector:
             outcome="inconclusive",
             last_good=good.name,
             first_bad=bad.name,
-            reason="the budget of boots is spent",
+            reason="the budget is spent",
             notes=self.space.notes,
         )
         with suppress(BudgetSpent):
@@ -192,7 +192,7 @@ class Bisector:
         try:
             decision = self.oracle.differ(bad, undone)
         except BudgetSpent:
-            return structs.replace(result, revert_note="the budget of boots is spent")
+            return structs.replace(result, revert_note="the budget is spent")
         if not decision:
             reason = self.prober.skipped.get(undone) or self.prober.skipped[bad]
             note = "it does not revert cleanly" if "does not apply" in reason else reason

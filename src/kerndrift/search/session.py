@@ -207,5 +207,5 @@ def _into_commits(
     except InputError as error:
         note = f"The commits were not searched: {error}"
     except BudgetSpent:
-        note = "The commits were not searched: the budget of boots is spent."
+        note = "The commits were not searched: the budget is spent."
     return msgspec.structs.replace(releases, notes=(*releases.notes, note))

@@ -65,7 +65,7 @@ class Search(Generic[P]):
                     break
                 self._search(self._open)
         except BudgetSpent:
-            self._record(self._open, None, "the budget of boots is spent")
+            self._record(self._open, None, "the budget is spent")
         if not any(self._along(step.size) > 0 for step in self.steps):
             self._record(chain, None, "no single step stands out from the noise")
         return sorted(self.steps, key=lambda s: (self._along(s.size) < 0, -abs(s.size)))

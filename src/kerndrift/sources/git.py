@@ -13,7 +13,7 @@ from . import Options
 
 BUILDS = True
 WORKTREE = "worktree"
-_SERIES = r"all(?::v?(\d+\.\d+)?\.\.v?(\d+\.\d+)?)?"
+SERIES = r"all(?::v?(\d+\.\d+)?\.\.v?(\d+\.\d+)?)?"
 
 
 def split(name: str) -> tuple[str, str]:
@@ -28,7 +28,7 @@ def split(name: str) -> tuple[str, str]:
 
 
 @functools.cache
-def _pin(repo: Repo, revision: str) -> str:
+def pin(repo: Repo, revision: str) -> str:
     """Settle a name once, so that every variant of it is built from the same files."""
     if revision == WORKTREE:
         return repo.snapshot()
@@ -48,12 +48,12 @@ def warn_if_dirty(path: str, revision: str, options: Options) -> None:
 def resolve(name: str, options: Options) -> list[Kernel]:
     path, revision = split(name)
     repo = open_repo(path)
-    if series := re.fullmatch(_SERIES, revision):
+    if series := re.fullmatch(SERIES, revision):
         tags = releases(repo, series[1], series[2])
         options.say(f"{name} is {', '.join(tags)}")
         return [kernel for tag in tags for kernel in resolve(f"git:{path}@{tag}", options)]
     warn_if_dirty(path, revision, options)
-    pinned = _pin(repo, revision)
+    pinned = pin(repo, revision)
     what = repo.describe(pinned) if repo.find(pinned) else "the work tree"
     described = Kernel(
         name=name, sha256="", pinned=f"git:{repo.path}@{pinned}", origin=f"{what} in {repo.path}"
