@@ -63,7 +63,8 @@ def generate(
 
 def announced(nights: list[Night], first: int) -> Iterator[tuple[int, Finding]]:
     """Look every night from `first` on. A finding that moves to another night counts as new."""
-    seen = set()
+    # What the earlier nights gave was announced then, and is no news of these looks.
+    seen = {(f.kind, f.benchmark, f.night) for f in analyse(nights[:first]).findings}
     for last in range(first, len(nights)):
         for finding in analyse(nights[: last + 1]).findings:
             if (key := (finding.kind, finding.benchmark, finding.night)) not in seen:
@@ -142,7 +143,7 @@ def steps() -> None:
 @figure
 def false_alarms() -> None:
     """Nothing changes, and every finding of any kind counts."""
-    for first, length, boots, seeds in ((0, 120, 1, 4), (940, 1000, 1, 1), (0, 60, 5, 1)):
+    for first, length, boots, seeds in ((940, 1000, 1, 1), (0, 120, 1, 4), (0, 60, 5, 1)):
         kinds = Counter(
             finding.kind
             for seed in range(seeds)

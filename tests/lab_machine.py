@@ -10,6 +10,7 @@ import socket
 import struct
 import subprocess
 import sys
+import threading
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -101,7 +102,8 @@ def _qemu(disk, console, *options):
     return [
         *(binary("kerndrift-tether"), os.getpid(), "qemu-system-x86_64", "-nodefaults"),
         *("-display", "none", "-accel", "tcg", "-cpu", "qemu64,+rdrand,+rdtscp", "-m", 1024),
-        *("-drive", f"file={disk},format=raw,if=virtio,cache=unsafe", "-serial", f"file:{console}"),
+        *("-drive", f"file={disk},format=raw,if=virtio,cache=unsafe", "-no-reboot"),
+        *("-chardev", f"file,id=console,append=on,path={console}", "-serial", "chardev:console"),
         *options,
     ]
 
@@ -143,7 +145,7 @@ def image(kernel):
             *("-E", f"offset={FIRST_SECTOR * 512}", disk, f"{SECTORS // 2}k"),
         )
         first = "root=/dev/vda1 rw init=/first-boot console=ttyS0 panic=-1"
-        direct = ("-no-reboot", "-kernel", store.image(kernel), "-initrd", root / initrd)
+        direct = ("-kernel", store.image(kernel), "-initrd", root / initrd)
         _run(*_qemu(disk, work / "console", *direct, "-append", first))
         console = (work / "console").read_text(errors="replace")
         assert "The machine is ready" in console, console[-4000:]
@@ -210,11 +212,26 @@ def running(image_folder, folder):
     )
     network = f"user,model=virtio-net-pci,restrict=on,hostfwd=tcp:127.0.0.1:{machine.port}-:22"
     monitor = f"unix:{folder / 'monitor'},server=on,wait=off"
-    options = ("-snapshot", "-nic", network, "-monitor", monitor)
-    command = _qemu(image_folder / "disk", folder / "console", *options)
-    with subprocess.Popen([*map(str, command)]) as qemu:
-        try:
-            machine.wait()
-            yield machine
-        finally:
-            qemu.terminate()
+    _run("cp", "--sparse=always", image_folder / "disk", folder / "disk")
+    command = _qemu(folder / "disk", folder / "console", "-nic", network, "-monitor", monitor)
+    done = threading.Event()
+
+    # Each restart gets a new QEMU. One that still holds the last kernel's translated code can take
+    # hours over GRUB's copying the next kernel on top of it.
+    def keep_powered():
+        while not done.is_set():
+            with subprocess.Popen([*map(str, command)]) as qemu:
+                while not done.wait(0.2) and qemu.poll() is None:
+                    pass
+                qemu.terminate()
+
+    power = threading.Thread(target=keep_powered)
+    (folder / "console").touch()
+    power.start()
+    try:
+        machine.wait()
+        yield machine
+    finally:
+        done.set()
+        power.join()
+        (folder / "disk").unlink()
