@@ -244,8 +244,8 @@ void time_command(struct run *run)
 	if (!command.pid) {
 		if (chdir(program->folder))
 			fail("cannot enter %.150s: %s", program->folder, strerror(errno));
-		execve(arguments[0], arguments, variables);
-		fail("cannot execute %.150s: %s", arguments[0], strerror(errno));
+		execve(command.name, arguments, variables);
+		fail("cannot execute %.150s: %s", command.name, strerror(errno));
 	}
 	how = end_sample(run, &command);
 	if (how)

@@ -83,7 +83,7 @@ static int run(const struct job *job)
 		json_pack("{s:i s:o s:o s:{s:I s:f}}", "format", FORMAT, "environment",
 			  describe_environment(&harness), "clock", describe_clock(&harness.clock),
 			  "kbest", "k", (json_int_t)job->k, "tolerance", job->tolerance);
-	struct sheet **sheets = (struct sheet **)calloc(job->task_count + 1, sizeof(*sheets));
+	struct sheet **sheets = (struct sheet **)calloc(job->task_count + 1, sizeof(void *));
 	int exit_status = 0;
 
 	if (!sheets)

@@ -16,8 +16,10 @@ void sysfile_choice(const char *path, char *text, size_t size)
 	sysfile_read(path, text, size);
 	open = strpbrk(text, "[(");
 	if (open) {
-		open[strcspn(open, "])")] = '\0';
-		memmove(text, open + 1, strlen(open));
+		size_t length = strcspn(open + 1, "])");
+
+		memmove(text, open + 1, length);
+		text[length] = '\0';
 	}
 }
 
