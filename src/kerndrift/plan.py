@@ -45,6 +45,7 @@ class Plan(Struct, frozen=True, kw_only=True, omit_defaults=True):
     cmdline: str = ""
     kconfig: str = ""
     fragments: tuple[str, ...] = ()
+    cc: str = ""
     benchmarks: Annotated[tuple[str, ...], Meta(min_length=1)] | None = None
     commands: dict[str, Command] = {}
     sizes: dict[str, Annotated[int, Meta(ge=1, le=100_000_000)]] = {}
