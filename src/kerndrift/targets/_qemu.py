@@ -51,6 +51,19 @@ def version() -> str:
     return done.stdout.splitlines()[0].removeprefix("QEMU emulator version ")
 
 
+@functools.cache
+def plugin_problem() -> str:
+    """Return why this QEMU cannot load the plugin, or ""."""
+    plugin = str(binary("kerndrift-plugin.so")).replace(",", ",,")
+    command = [program(), "-machine", "none", "-accel", "tcg", "-plugin", f"file={plugin}"]
+    command += ["-nodefaults", "-display", "none", "-monitor", "stdio"]
+    try:
+        done = subprocess.run(command, input="quit\n", capture_output=True, text=True, timeout=60)
+    except subprocess.TimeoutExpired:
+        return "it did not answer"
+    return (done.stderr.strip().partition("\n")[0] or "it failed") if done.returncode else ""
+
+
 def command(
     machine: Machine, initramfs: str = "INITRAMFS", console: str = "LOG", results: str = "RESULTS"
 ) -> list[str]:
