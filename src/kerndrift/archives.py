@@ -25,6 +25,9 @@ from kerndrift_analysis.errors import InputError
 _DEB = b"!<arch>\ndebian-binary"
 _RPM = b"\xed\xab\xee\xdb"
 _CHUNK = 1 << 20
+_LARGEST = 4 << 30
+# A kernel's package of debug information unpacks to about 6 GiB.
+_LARGEST_UNPACKED = 16 << 30
 
 _Member = tuple[str, int, IO[bytes]]
 """A regular file's name and size, and a stream that stands at its first byte."""
@@ -35,13 +38,28 @@ def is_package(path: Path) -> bool:
         return stream.read(len(_DEB)).startswith((_DEB, _RPM))
 
 
+def require_within_limit(package: Path, label: str) -> None:
+    if package.stat().st_size > _LARGEST:
+        raise _too_large(label, _LARGEST)
+
+
+def _too_large(label: str, limit: int) -> InputError:
+    return InputError(
+        f"{label} is too large, over the limit of {limit >> 30} GiB. Unpack it, and name its "
+        "vmlinuz."
+    )
+
+
 def extract(package: Path, label: str, wanted: str, folder: Path) -> dict[str, Path]:
     """Copy the files whose whole name matches `wanted` into `folder`; return them by name."""
-    found = {}
+    require_within_limit(package, label)
+    found, total = {}, 0
     with package.open("rb") as stream:
         members = _rpm_members if stream.read(4) == _RPM else _deb_members
         try:
             for name, size, source in members(stream):
+                if (total := total + size) > _LARGEST_UNPACKED:
+                    raise _too_large(f"{label}, once unpacked,", _LARGEST_UNPACKED)
                 name = name.removeprefix("./").lstrip("/")
                 if size and re.fullmatch(wanted, name):
                     descriptor, copy = tempfile.mkstemp(dir=folder)
