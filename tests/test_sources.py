@@ -1,6 +1,8 @@
 """Kernels from paths, packages, URLs and the machine."""
 
+import gzip
 import io
+import lzma
 import os
 import tarfile
 
@@ -66,6 +68,25 @@ def test_a_build_tree(here, monkeypatch, inside):
     kernel = one(f"linux/{inside}")
     assert kernel.name == f"linux/{inside}"
     assert_complete(kernel)
+
+
+@pytest.mark.parametrize("suffix", ["", f"-{RELEASE}"])
+def test_a_compressed_vmlinux_finds_its_compressed_companions(here, suffix):
+    packed = gzip.compress(link()[1])
+    files = {f"vmlinux{suffix}.gz": packed, f"System.map{suffix}": link()[2]}
+    write(here, files | {f"config{suffix}.xz": lzma.compress(CONFIG)})
+    kernel = one(here / f"vmlinux{suffix}.gz")
+    assert kernel.sha256 == sha256(link()[1]) == one(kernel.pinned).sha256
+    assert one(f"{kernel.name}#sha256={sha256(packed)}").sha256 == kernel.sha256
+    assert store.kconfig(kernel) == CONFIG.decode()
+    assert store.system_map(kernel).read_bytes() == link()[2]
+
+
+def test_a_download_past_the_limit_is_refused_at_once(here):
+    with (here / "huge").open("wb") as sparse:
+        sparse.truncate(5 << 30)
+    with serve(here) as server:
+        assert "over the limit" in refusal(f"{server.url}/huge#sha256={'0' * 64}")
 
 
 def test_a_newer_vmlinux_wins_only_if_it_is_another_build(here):

@@ -118,10 +118,13 @@ def add(
 
     label = label or str(path)
     offered = {"config": kconfig, "System.map": system_map}
-    known = find(digest(path))
-    if known and all((folder(known) / name).exists() for name in offered if offered[name]):
-        return known
+    # Failing to read it must not pass for failing to write to the cache.
+    path.open("rb").close()
     with scratch() as work:
+        path = images.unwrapped(path, label, work)
+        known = find(digest(path))
+        if known and all((folder(known) / name).exists() for name in offered if offered[name]):
+            return known
         # Only the copy is trusted from here on: a build may be rewriting the original.
         shutil.copyfile(path, work / "image")
         contents = images.read(work / "image", label, work / "vmlinux", system_map)

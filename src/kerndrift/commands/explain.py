@@ -67,8 +67,8 @@ def _measured(names: list[str], arguments: argparse.Namespace) -> dict[str, Side
         raise InputError(f"'{arguments.benchmark}' is several benchmarks. Name one to explain.")
     arguments.benchmark = first.name
     target = "count" if asked.target == "auto" else asked.target
-    if target == "count" and _plugin.problem():
-        raise InputError(f"cannot explain: {_plugin.hindrance(None)}")
+    if target == "count" and (reason := _plugin.hindrance(None)):
+        raise InputError(f"cannot explain: {reason}")
     options = source_options(arguments)
     for name in names:
         require_single(name)

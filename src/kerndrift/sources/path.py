@@ -1,18 +1,24 @@
 """A path: a bzImage, a vmlinux, a build tree, a .deb, an .rpm or a folder of packages."""
 
+import io
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import structs
 
+from kerndrift_analysis import inputs
 from kerndrift_analysis.errors import InputError, suggest
 from kerndrift_analysis.records import Kernel
 
 from .. import archives, store
+from ..progress import say_once
 from . import Options, source_names, split_checksum
 
 _BZIMAGE = "arch/x86/boot/bzImage"
+_COMPRESSED = (".gz", ".xz", ".zst", ".bz2", ".lzma", ".lz4")
+_LARGEST_TEXT = 128 * inputs.MIB
 # Folders with nothing of the kernel proper, or with what the last steps of a build write.
 _NOT_COMPILED = ("Documentation", "boot", "generated", "samples", "scripts", "tools", "usr")
 # These hold no image or config, and some take minutes to decompress.
@@ -37,7 +43,10 @@ def resolve(name: str, options: Options) -> list[Kernel]:
                 f"cannot read {error.filename or typed}: {str(error.strerror).lower()}. "
                 f"{remedy} instead."
             ) from error
-    if checksum not in (None, kernel.sha256):
+    # What sha256sum prints for a wrapped image is not the kernel's identity, but will do too.
+    if checksum not in (None, kernel.sha256) and not (
+        path.is_file() and store.digest(path) == checksum
+    ):
         raise InputError(
             f"the image in {typed} has changed: its checksum is {kernel.sha256}, not {checksum}. "
             "Restore it, or leave out #sha256= to use it as it is now."
@@ -79,6 +88,8 @@ def _add_packages(packages: list[Path], label: str, options: Options) -> Kernel:
 
     from . import _packages
 
+    for package in packages:
+        archives.require_within_limit(package, label)
     # Hashing the packages takes a fraction of the time that unpacking them again would.
     key = hashlib.sha256("".join(map(store.digest, packages)).encode()).hexdigest()
     kernel = store.recall(key)
@@ -91,19 +102,20 @@ def _add_packages(packages: list[Path], label: str, options: Options) -> Kernel:
 
 
 def _add_image(image: Path, label: str) -> Kernel:
-    if image.match(_BZIMAGE):
-        folder, config, suffix = image.parents[3], ".config", ""
-    elif image.name == "vmlinux":
-        folder, config, suffix = image.parent, ".config", ""
-    elif image.name.startswith("vmlinuz"):
-        folder, config, suffix = image.parent, "config", image.name.removeprefix("vmlinuz")
+    plain = image.with_suffix("") if image.suffix in _COMPRESSED else image
+    if plain.match(_BZIMAGE):
+        folder, suffix = image.parents[3], ""
+    elif plain.name.startswith(("vmlinux", "vmlinuz")):
+        folder, suffix = image.parent, plain.name[len("vmlinux") :]
     else:
         return store.add(image, label=label)
+    in_tree = plain.name in ("bzImage", "vmlinux")
+    configs = (".config", "config") if in_tree else (f"config{suffix}",)
     return store.add(
         image,
         label=label,
-        kconfig=_text(folder / f"{config}{suffix}"),
-        system_map=_text(folder / f"System.map{suffix}"),
+        kconfig=_companion(folder, *configs),
+        system_map=_companion(folder, f"System.map{suffix}"),
     )
 
 
@@ -143,11 +155,29 @@ def _newer_source(tree: Path, image: Path) -> str | None:
     return None
 
 
-def _text(path: Path) -> str | None:
-    try:
-        return path.read_text(encoding="utf-8", errors="replace")
-    except OSError:  # Absent, or for root's eyes only. The kernel boots without it.
-        return None
+def _companion(folder: Path, *names: str) -> str | None:
+    """Return the text of the first of these files that is there, compressed or not."""
+    for path in (folder / f"{name}{ending}" for name in names for ending in ("", *_COMPRESSED)):
+        # It may be absent, or for root's eyes only. The kernel boots without it.
+        with suppress(OSError):
+            try:
+                return inputs.text(_unpacked(inputs.read(path, _LARGEST_TEXT)), errors="replace")
+            except (inputs.Unreadable, EOFError):
+                say_once(f"Warning: {path} is damaged or over 128 MiB, and is left out.")
+    return None
+
+
+def _unpacked(data: bytes) -> bytes:
+    from .. import compression
+
+    if not compression.is_compressed(data):
+        return data
+    whole = bytearray()
+    for piece in compression.unpack(io.BytesIO(data)):
+        whole += piece
+        if len(whole) > _LARGEST_TEXT:
+            raise EOFError
+    return bytes(whole)
 
 
 def _hint(typed: str, path: Path) -> str:

@@ -44,12 +44,12 @@ def _fetch(url: str, checksum: str, options: Options) -> Kernel:
                 f"{url} has the checksum {actual}, not {checksum}. Nothing was kept. "
                 "Check the URL and the checksum with whoever published them."
             )
-        if not archives.is_package(path):
-            return store.add(path, label=url)
-        kernel = _packages.add([path], url)
-        if options.machine:
+        is_package = archives.is_package(path)
+        kernel = _packages.add([path], url) if is_package else store.add(path, label=url)
+        if options.machine and is_package:
             _packages.add_modules(kernel, [path], url, checksum)
-    store.remember(checksum, kernel)
+    if kernel.sha256 != checksum:
+        store.remember(checksum, kernel)
     return kernel
 
 
@@ -60,13 +60,15 @@ def _download(url: str, path: Path) -> None:
     from urllib.parse import quote
     from urllib.request import urlopen
 
+    from ..image import LARGEST
+
     # A generator, so that a failure to write is not taken for a failure of the network.
     def chunks() -> Iterator[bytes]:
         received = 0
         try:
             with urlopen(quote(url, safe="%/:?&=@+,;~[]"), timeout=_TIMEOUT_SECONDS) as response:
                 expected = int(response.headers.get("Content-Length", 0))
-                while chunk := response.read(1 << 20):
+                while max(expected, received) <= LARGEST and (chunk := response.read(1 << 20)):
                     received += len(chunk)
                     yield chunk
         except (HTTPException, OSError, ValueError) as error:
@@ -74,6 +76,11 @@ def _download(url: str, path: Path) -> None:
             raise InputError(
                 f"cannot download {url}: {reason}. Check the URL and the network."
             ) from error
+        if max(expected, received) > LARGEST:
+            raise InputError(
+                f"{url} is too large, over the limit of {LARGEST >> 20} MiB. Name the kernel's "
+                "image or package alone."
+            )
         if received < expected:
             raise InputError(
                 f"the download of {url} was truncated at {received} of {expected} bytes. "

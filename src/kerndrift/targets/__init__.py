@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Protocol
 
-from kerndrift_analysis.errors import InputError, suggest
+from kerndrift_analysis.errors import InputError, WorkError, suggest
 from kerndrift_analysis.records import Boot, Kernel, Request
 
 from ..plan import Lab
@@ -18,6 +18,10 @@ SSH = "ssh://"
 
 class Stopped(Exception):
     """The run is being abandoned, so this boot says nothing about its kernel."""
+
+
+class HostFault(WorkError):
+    """This machine spoiled a boot, which so says nothing about its kernel and leaves no record."""
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,6 @@
 """The QEMU plugin: whether it loads, the symbols it needs, and what its counts add to a boot."""
 
-import functools
 import math
-import subprocess
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -33,19 +31,6 @@ def _option(path: Path | str) -> str:
     return str(path).replace(",", ",,")
 
 
-@functools.cache
-def problem() -> str:
-    """Return why this QEMU cannot load the plugin, or ""."""
-    plugin = f"file={_option(binary('kerndrift-plugin.so'))}"
-    command = [_qemu.program(), "-machine", "none", "-accel", "tcg", "-plugin", plugin]
-    command += ["-nodefaults", "-display", "none", "-monitor", "stdio"]
-    try:
-        done = subprocess.run(command, input="quit\n", capture_output=True, text=True, timeout=60)
-    except subprocess.TimeoutExpired:
-        return "it did not answer"
-    return (done.stderr.strip().partition("\n")[0] or "it failed") if done.returncode else ""
-
-
 def _symbols(kernel: Kernel) -> Path:
     """Return the kernel's list of functions."""
     return store.system_map(kernel) or store.folder(kernel) / "kallsyms"
@@ -53,8 +38,8 @@ def _symbols(kernel: Kernel) -> Path:
 
 def hindrance(kernel: Kernel | None) -> str:
     """Return why a prepared kernel's instructions cannot be counted by function, or ""."""
-    if problem():
-        return f"this QEMU cannot load plugins ({problem()}). Install one that can, as Debian's."
+    if problem := _qemu.plugin_problem():
+        return f"this QEMU cannot load plugins ({problem}). Install one that can, as Debian's."
     if not kernel:
         return ""
     if not _symbols(kernel).exists():
@@ -69,7 +54,7 @@ def prepare(
     kernel: Kernel, machine: _qemu.Machine, watch: Watch, say: Callable[[str], None]
 ) -> None:
     """Ask the kernel for its symbols, unless they are known."""
-    if not problem() and not _symbols(kernel).exists() and kernel.sha256 not in _asked:
+    if not hindrance(None) and not _symbols(kernel).exists() and kernel.sha256 not in _asked:
         _asked.add(kernel.sha256)
         say(f"Reading the symbols of {kernel.name}, once.")
         *lines, last = _qemu.run(machine, {}, [machine.boot_seconds], watch).output.splitlines(
