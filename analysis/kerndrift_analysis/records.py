@@ -273,6 +273,12 @@ class Environment(Struct, frozen=True, kw_only=True):
     cpu_flags: str = ""
     cpus: int = 0
     pinned_cpu: int = 0
+    core_kind: str = ""
+    """Of that CPU: `big` or `little`. Empty where all cores are alike."""
+    pmu: str = ""
+    """That CPU's PMU, as perf names it."""
+    preferred_cpus: tuple[int, ...] = ()
+    """The allowed CPUs of the best kind, best first: one of each core, then their siblings."""
     microcode: str = ""
     bios: str = ""
     hypervisor: str = ""
@@ -372,6 +378,10 @@ class Boot(Struct, frozen=True, kw_only=True):
     environment: Environment | None = None
     host: Environment | None = None
     """The machine under a timed guest."""
+    vcpus: tuple[int, ...] = ()
+    """The host's CPU that each of a timed guest's was pinned to."""
+    slow_boot: str = ""
+    """Why the fast way to boot was given up for the plain one."""
     qemu: str = ""
     clock: Clock | None = None
     kbest: KBest | None = None

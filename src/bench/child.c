@@ -120,7 +120,7 @@ static void run_plain(const struct benchmark *benchmark, struct run *run)
 		sheet->samples[i] = take_sample(benchmark, run);
 	MARK(MARK_SAMPLED);
 	if (sheet->wants_counters)
-		measure_counters(benchmark, run, sheet->count / COUNTER_COUNT + 3,
+		measure_counters(benchmark, run, sheet->count / COUNTER_COUNT + 3, sheet->pmu_type,
 				 &sheet->counters);
 	if (!counted)
 		count_firings(benchmark, run);

@@ -39,6 +39,7 @@ struct sheet {
 	char scratch_name[64];
 	struct run run;
 	int cpu, other_cpu;
+	uint32_t pmu_type;
 	unsigned int warmup, count;
 	bool wants_counters;
 	struct program program;

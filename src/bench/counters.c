@@ -6,6 +6,8 @@
 
 #include "kbest.h"
 
+/* PERF_PMU_TYPE_SHIFT, which headers before 5.13 lack. */
+#define PMU_TYPE_SHIFT 32
 #define READ_MISSES(cache) \
 	((cache) | PERF_COUNT_HW_CACHE_OP_READ << 8 | PERF_COUNT_HW_CACHE_RESULT_MISS << 16)
 
@@ -43,6 +45,10 @@ static const struct counter {
 	{ "context_switches", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CONTEXT_SWITCHES, usage_switches },
 };
 
+struct reading {
+	uint64_t value, enabled, running;
+};
+
 static int fd;
 
 const char *counter_name(int index)
@@ -50,12 +56,54 @@ const char *counter_name(int index)
 	return counters[index].name;
 }
 
+/* A pinned counter that lost its place on the PMU reads as an empty file, and so here as zeros. */
+static struct reading read_counter(void)
+{
+	struct reading reading = { 0 };
+
+	sys(SYS_read, fd, &reading, sizeof(reading));
+	return reading;
+}
+
 static uint64_t read_perf(void)
 {
-	uint64_t value = 0;
+	return read_counter().value;
+}
 
-	expect(sys(SYS_read, fd, &value, sizeof(value)), sizeof(value), "reading a counter");
-	return value;
+static int open_counter(const struct counter *counter, uint32_t pmu_type)
+{
+	/* The kernel is what we are after: counting only user code would mislead. */
+	struct perf_event_attr wanted = {
+		.size = PERF_ATTR_SIZE_VER0,
+		.type = counter->type,
+		.config = counter->config,
+		.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING,
+		.pinned = 1,
+	};
+
+	if (pmu_type && counter->type != PERF_TYPE_SOFTWARE) {
+		int opened;
+
+		wanted.config |= (uint64_t)pmu_type << PMU_TYPE_SHIFT;
+		opened = (int)sys(SYS_perf_event_open, &wanted, 0, -1, -1, 0);
+		if (opened >= 0)
+			return opened;
+		/* Older kernels let no PMU be named. Should theirs be another's, it stays idle. */
+		wanted.config = counter->config;
+	}
+	return (int)sys(SYS_perf_event_open, &wanted, 0, -1, -1, 0);
+}
+
+/*
+ * Another core's counter opens and never runs, and a hypervisor's may run and stay at zero. No
+ * page faults or switches at all is a true figure, though.
+ */
+static bool has_counted(const struct counter *counter)
+{
+	struct reading total = read_counter();
+
+	return total.running && total.running >= total.enabled - total.enabled / 1000 &&
+	       (total.value || counter->unprivileged);
 }
 
 static void nothing(struct run *run)
@@ -81,19 +129,14 @@ static double typical(void (*sample)(struct run *), struct run *run, uint64_t *c
 }
 
 void measure_counters(const struct benchmark *benchmark, struct run *run, unsigned int count,
-		      struct counter_results *results)
+		      uint32_t pmu_type, struct counter_results *results)
 {
 	uint64_t *counts = (uint64_t *)touched_memory(count * (long)sizeof(*counts));
 
 	for (int i = 0; i < COUNTER_COUNT; i++) {
-		/* The kernel is what we are after: counting only user code would mislead. */
-		struct perf_event_attr wanted = { .size = PERF_ATTR_SIZE_VER0,
-						  .type = counters[i].type,
-						  .config = counters[i].config,
-						  .pinned = 1 };
 		double extra;
 
-		fd = (int)sys(SYS_perf_event_open, &wanted, 0, -1, -1, 0);
+		fd = open_counter(&counters[i], pmu_type);
 		run->counter = fd >= 0 ? read_perf : counters[i].unprivileged;
 		if (!run->counter) {
 			results->refusal = results->refusal ? results->refusal : -fd;
@@ -103,7 +146,8 @@ void measure_counters(const struct benchmark *benchmark, struct run *run, unsign
 		extra = typical(benchmark->sample, run, counts, count) -
 			typical(nothing, run, counts, count);
 		results->per_operation[i] = extra > 0 ? extra / run->batch : 0;
-		results->measured[i] = true;
+		results->measured[i] = fd < 0 || has_counted(&counters[i]);
+		results->idle |= !results->measured[i];
 		if (fd >= 0)
 			close(fd);
 	}

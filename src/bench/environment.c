@@ -123,7 +123,7 @@ json_t *describe_environment(const struct harness *harness)
 
 	uname(&names);
 	snprintf(governor, sizeof(governor), CPU_DIR "cpu%d/cpufreq/scaling_governor",
-		 harness->cpu);
+		 harness->cpus.cpu);
 
 #define PUT(key, value) json_object_set_new(all, key, value)
 	PUT("release", json_text(names.release));
@@ -136,7 +136,10 @@ json_t *describe_environment(const struct harness *harness)
 	PUT("cpu", field("/proc/cpuinfo", "model name"));
 	PUT("cpu_flags", field("/proc/cpuinfo", "flags"));
 	PUT("cpus", json_integer(sysconf(_SC_NPROCESSORS_ONLN)));
-	PUT("pinned_cpu", json_integer(harness->cpu));
+	PUT("pinned_cpu", json_integer(harness->cpus.cpu));
+	PUT("core_kind", json_string(harness->cpus.core_kind));
+	PUT("pmu", json_text(harness->cpus.pmu));
+	PUT("preferred_cpus", json_incref(harness->cpus.preferred));
 	PUT("microcode", field("/proc/cpuinfo", "microcode"));
 	PUT("bios", line("/sys/class/dmi/id/bios_version"));
 	PUT("hypervisor", hypervisor());

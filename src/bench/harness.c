@@ -4,7 +4,6 @@
 #include <ftw.h>
 #include <limits.h>
 #include <math.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,29 +20,6 @@
 #include "tracing.h"
 
 #define BULK_PAGES 100
-
-static void choose_cpus(struct harness *harness)
-{
-	long wanted = harness->job->cpu;
-	cpu_set_t allowed;
-
-	if (sched_getaffinity(0, sizeof(allowed), &allowed))
-		die("cannot read the CPU affinity: %s", strerror(errno));
-	if (wanted >= 0 && !CPU_ISSET(wanted, &allowed))
-		die("CPU %ld is offline or outside this process's affinity. Choose another --cpu.",
-		    wanted);
-	/* CPU 0 takes the most interrupts, so it is the last choice. */
-	harness->cpu = (int)wanted;
-	harness->other_cpu = -1;
-	for (int cpu = CPU_SETSIZE - 1; cpu >= 0; cpu--) {
-		if (!CPU_ISSET(cpu, &allowed) || cpu == harness->cpu)
-			continue;
-		if (harness->cpu < 0)
-			harness->cpu = cpu;
-		else if (harness->other_cpu < 0)
-			harness->other_cpu = cpu;
-	}
-}
 
 /* Prefer tmpfs: guests use it, and no write-back competes with the samples. */
 static const char *default_dir(const struct job *job)
@@ -70,7 +46,7 @@ struct harness harness_prepare(const struct job *job)
 	static const int endings[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT };
 	struct harness harness = { .job = job, .dir = job->dir ? job->dir : default_dir(job) };
 
-	choose_cpus(&harness);
+	harness.cpus = choose_cpus(job->cpu);
 	harness.dir_fd = open(harness.dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (harness.dir_fd < 0 || access(harness.dir, W_OK))
 		die("cannot use %s for scratch files: %s. Choose another folder with --dir.",
@@ -137,8 +113,9 @@ static struct sheet *new_sheet(const struct harness *harness, const struct task 
 	made->run.size = task->size;
 	made->run.batch = clock_batch(&harness->clock, benchmark->shortest_ns);
 	made->run.clock = harness->clock.kind;
-	made->cpu = harness->cpu;
-	made->other_cpu = harness->other_cpu;
+	made->cpu = harness->cpus.cpu;
+	made->other_cpu = harness->cpus.other_cpu;
+	made->pmu_type = harness->cpus.pmu_type;
 	made->count = count;
 	made->wants_counters = harness->job->counters && !counting;
 	/* One sample warms no cache under emulation, but it does allocate what later ones reuse. */
@@ -296,7 +273,7 @@ struct sheet *harness_run(const struct harness *harness, const struct task *task
 	struct sheet *shared = new_sheet(harness, task, fd);
 
 	MARK(MARK_BENCHMARK);
-	if (task->benchmark->two_cpus && harness->other_cpu < 0) {
+	if (task->benchmark->two_cpus && harness->cpus.other_cpu < 0) {
 		shared->status = STATUS_SKIPPED;
 		snprintf(shared->reason, sizeof(shared->reason), "needs two CPUs");
 	} else if (attachment_admits(shared)) {

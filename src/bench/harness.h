@@ -5,6 +5,7 @@
 #include <signal.h>
 
 #include "child.h"
+#include "cpus.h"
 #include "job.h"
 
 struct harness {
@@ -12,7 +13,7 @@ struct harness {
 	struct clock_info clock;
 	const char *dir;
 	int dir_fd;
-	int cpu, other_cpu; /* other_cpu is negative where only one is allowed */
+	struct cpu_choice cpus;
 	json_t *knobs;
 	json_t *attached; /* the outcome of attaching BPF programs, if the job has any */
 	sigset_t waited, original_mask;

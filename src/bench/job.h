@@ -26,7 +26,7 @@ struct job {
 	long k, slices;
 	double tolerance;
 	double timeout; /* seconds for each benchmark; 0: from its sample count and size */
-	long cpu;	/* negative: the last one allowed */
+	long cpu;	/* negative: the best one allowed */
 	int turnstile;	/* a descriptor, or -1 */
 	enum clock_kind clock;
 	const char *dir;

@@ -25,7 +25,7 @@ static const struct {
 	{ "k", "N", "K of K-best (default 5)", 'k' },
 	{ "tolerance", "PERCENT", "tolerance of K-best (default 5)", 't' },
 	{ "timeout", "SECONDS", "limit for each benchmark (default 60, more for more work)", 'T' },
-	{ "cpu", "N", "CPU to run on (default: the last one allowed)", 'c' },
+	{ "cpu", "N", "CPU to run on (default: the last big core allowed)", 'c' },
 	{ "dir", "DIR", "folder for scratch files (default: /dev/shm, $TMPDIR or /tmp)", 'd' },
 	{ "clock", "NAME", "auto, " COUNTER_NAME " or clock_gettime", 'C' },
 	{ "job", "FILE", "run a job of the driver's and print frames", 'J' },

@@ -118,6 +118,8 @@ static void add_counters(json_t *result, const struct counter_results *found)
 	if (found->refusal == EACCES || found->refusal == EPERM)
 		lacking =
 			"counting in the kernel is forbidden; run as root, or set kernel.perf_event_paranoid to 1";
+	else if (found->idle)
+		lacking = "counters that stayed at zero, or did not run all the time, are left out";
 	else if (found->refusal)
 		lacking = "this machine or kernel lacks some or all hardware counters";
 	json_object_set_new(result, "counters", counters);

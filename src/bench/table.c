@@ -28,9 +28,11 @@ void print_heading(const json_t *document)
 	const json_t *clock = json_object_get(document, "clock");
 	const char *unit = text(clock, "unit");
 
-	printf("Linux %s on %s, CPU %.0f, files on %s\n", text(environment, "release"),
-	       text(environment, "cpu"), number(environment, "pinned_cpu"),
-	       text(environment, "filesystem"));
+	printf("Linux %s on %s, CPU %.0f", text(environment, "release"), text(environment, "cpu"),
+	       number(environment, "pinned_cpu"));
+	if (*text(environment, "core_kind"))
+		printf(" (a %s core)", text(environment, "core_kind"));
+	printf(", files on %s\n", text(environment, "filesystem"));
 	printf("%s: %.3f ticks per %s, step %.1f, overhead %.1f. Figures are %s per operation.\n\n",
 	       text(clock, "source"), number(clock, "ticks_per_unit"), unit, number(clock, "step"),
 	       number(clock, "overhead"), unit);

@@ -132,7 +132,7 @@ void tracing_begin(struct harness *harness)
 		die("cannot start the trace: %s. Give it a smaller --buffer.", strerror(-error));
 
 	sched_getaffinity(0, sizeof(allowed), &allowed);
-	keep_away_from(harness->cpu, &allowed);
+	keep_away_from(harness->cpus.cpu, &allowed);
 	kdt_move_flusher();
 	if (json_array_size(kernel.subsystems))
 		follow_kernel(&kernel, notes);
