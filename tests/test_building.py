@@ -11,7 +11,7 @@ import pytest
 from conftest import PYTHONPATH, Tool, own_cache
 from git_history import History
 from kerndrift import sources, store
-from kerndrift.building import kbuild
+from kerndrift.building import compiler, kbuild, wrappers
 from kerndrift.sources import debian, debian_source
 from kerndrift_analysis import runs
 from kernel_files import write
@@ -221,12 +221,13 @@ def test_a_lost_option_or_a_bad_patch_stops_the_build_by_name(kerndrift, linux):
 @pytest.mark.parametrize("source", ["piggy.S", "configs.c"])
 def test_what_incbin_pulls_in_never_comes_from_the_compilers_cache(tmp_path, source):
     text = '.incbin "payload"\n' if source.endswith(".S") else 'asm(".incbin \\"payload\\"");\n'
-    write(tmp_path, {"cc": kbuild.COMPILER_SCRIPT.encode(), source: text.encode()})
+    write(tmp_path, {source: text.encode()})
+    cc = wrappers.write(tmp_path, compiler.named(""), None).variables[0].removeprefix("CC=")
     env = os.environ | {"CCACHE_DIR": str(tmp_path / "ccache"), "CCACHE_DEPEND": "1"}
     env["CCACHE_SLOPPINESS"] = "include_file_mtime,include_file_ctime"
     for payload in (b"first kernel", b"other kernel"):
         write(tmp_path, {"payload": payload})
-        command = ["sh", "cc", "-Wp,-MMD,deps", "-c", "-o", "out.o", source]
+        command = [cc, "-Wp,-MMD,deps", "-c", "-o", "out.o", source]
         subprocess.run(command, cwd=tmp_path, env=env, check=True)
         assert payload in (tmp_path / "out.o").read_bytes()
 

@@ -17,7 +17,7 @@ Tally = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 FileName = Annotated[str, Meta(pattern=r"^[^/.\x00][^/\x00]*$", max_length=255)]
 
 
-class Build(Struct, frozen=True, kw_only=True):
+class Build(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """How kerndrift built a kernel."""
 
     repository: str
@@ -28,6 +28,8 @@ class Build(Struct, frozen=True, kw_only=True):
     compiler: str
     kconfig_sha256: str
     """Of the resolved config, which a run keeps under this name."""
+    cc: str = ""
+    """The compiler as --cc would name it. Empty for gcc."""
 
 
 class Kernel(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -18,12 +18,13 @@ from .plan import Plan
 _KEYS = ("cmdline", "samples", "slices", "timeout", "seed")
 
 
-def plan_flags(plan: Plan, built: bool, fragments: Iterable[str]) -> list[str]:
+def plan_flags(plan: Plan, built: bool, fragments: Iterable[str], cc: str) -> list[str]:
     flags = [f"--{key}={value}" for key in _KEYS if (value := getattr(plan, key))]
     flags += ["--paper"] * plan.paper
     if built:
         flags += [f"--kconfig={plan.kconfig}"] * bool(plan.kconfig)
         flags += [f"--fragment={fragment}" for fragment in fragments]
+        flags += [f"--cc={cc or plan.cc}"] * bool(cc or plan.cc)
     return flags
 
 
@@ -84,8 +85,9 @@ def commands(base: Side, new: Side) -> list[Command]:
     """Return the commands that make sense for these two, the most useful first."""
     plan, target = _plan_of(new.run), new.variant.target
     good, bad = _pinned(base.variant), _pinned(new.variant)
-    built = any(side.variant.kernel and side.variant.kernel.build for side in (base, new))
-    flags = [f"--target={target}", *plan_flags(plan, built, _fragments(plan, new) if built else ())]
+    builds = [k.build for k in (base.variant.kernel, new.variant.kernel) if k and k.build]
+    fragments, cc = (_fragments(plan, new), builds[-1].cc) if builds else ((), "")
+    flags = [f"--target={target}", *plan_flags(plan, bool(builds), fragments, cc)]
     found = []
     if good and bad and _can_bisect(base.variant, new.variant):
         ends = [f"--good={good}", f"--bad={bad}"]

@@ -1,6 +1,8 @@
 """From a kernel's name and its configs to a variant that can be booted."""
 
 import re
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 
 from msgspec import structs
@@ -30,7 +32,47 @@ def with_recipe(options: sources.Options, plan: Plan) -> sources.Options:
 
         machine = suiting.machine(plan.target, plan.lab)
         options = replace(options, machine=machine, kconfig=machine.kconfig)
-    return replace(options, kconfig=plan.kconfig or options.kconfig, fragments=plan.fragments)
+    kconfig, cc = plan.kconfig or options.kconfig, plan.cc or options.cc
+    return replace(options, kconfig=kconfig, fragments=plan.fragments, cc=cc)
+
+
+def with_compiler(options: sources.Options, names: Iterable[str]) -> sources.Options:
+    """Settle on one compiler for all these kernels, or it would be a difference between them."""
+    built = [name for name in dict.fromkeys(names) if sources.builds(name)]
+    if not (built or options.cc):
+        return options
+    from .building import compatibility, compiler
+    from .sources import git
+
+    if options.cc:
+        return replace(options, cc=compiler.named(options.cc).command)
+    lines = []
+    for name in built:
+        if found := re.match(r"debian-source:(\d+)\.(\d+)", name):
+            lines.append((int(found[1]), int(found[2])))
+        elif name.startswith("git:"):
+            with suppress(InputError):  # Resolving it says what is wrong.
+                lines += git.lines(name)
+    if not (chosen := compatibility.choose(lines) if lines else None):
+        return options
+    if chosen.command != compiler.DEFAULT:
+        span = " to ".join(dict.fromkeys(f"{a}.{b}" for a, b in (min(lines), max(lines))))
+        options.say(f"Building with {chosen.command}, which best suits Linux {span}.")
+    return replace(options, cc=chosen.command)
+
+
+def as_built(options: sources.Options, kernel: Kernel) -> sources.Options:
+    """Return the options with which a kernel that the cache has lost comes out the same."""
+    if not kernel.build:
+        return options
+    from .building import compiler
+
+    if (now := compiler.named(kernel.build.cc)).banner != kernel.build.compiler:
+        raise InputError(
+            f"{kernel.name} was built by {kernel.build.compiler}, and {now.command} is now "
+            f"{now.banner}. Put that compiler back, or start a new run with another --out."
+        )
+    return replace(options, cc=now.command)
 
 
 def debian_source(name: str) -> str:
@@ -49,6 +91,8 @@ def source_of(name: str, changes: list[Change], plan: Plan, options: sources.Opt
             f"{name} is built already, so --kconfig and --fragment cannot change it. Name its "
             "source, as git:PATH@REV."
         )
+    if plan.cc and not sources.builds(name):
+        options.say(f"{name} is built already, so {plan.cc} has no part in it.")
     return name
 
 

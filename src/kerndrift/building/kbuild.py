@@ -22,11 +22,12 @@ from kerndrift_analysis.records import Kernel
 from .. import machine, store
 from ..paths import binary, cache_dir
 from ..progress import duration
+from . import compatibility, wrappers
+from .compiler import SETUP, Compiler, named
 from .recipe import Recipe
 from .repo import GitError, Repo, environment
 
-_TOOLS = ("make", "gcc", "flex", "bison", "bc")
-_SETUP = "Install it: ./run.sh setup build-kernels, or see docs/building.md."
+_TOOLS = ("make", "flex", "bison", "bc")
 # With these fixed, one tree and config give one image, so a commit that changes no code is free.
 _REPRODUCIBLE = {
     "KBUILD_BUILD_TIMESTAMP": "Wed Jan  1 00:00:00 UTC 2020",
@@ -41,33 +42,25 @@ _FOREIGN = r"KBUILD_|KCONFIG_|MAKE|MFLAGS$|K?[AC](PP)?FLAGS$|ARCH$|CROSS_COMPILE
 # gcc quotes the source beneath an error, so none of these may match an indented line.
 _NOT_THE_TREES_FAULT = {
     r"^\S.*(No space left on device|Disk quota exceeded)": "the disk is full. Make room.",
-    r"^\S.*error: (g|lib)elf\.h: No such file": f"libelf is missing. {_SETUP}",
-    r"^\S.*error: openssl/\w+\.h: No such file": f"OpenSSL's headers are missing. {_SETUP}",
+    r"^\S.*error: (g|lib)elf\.h: No such file": f"libelf is missing. {SETUP}",
+    r"^\S.*error: openssl/\w+\.h: No such file": f"OpenSSL's headers are missing. {SETUP}",
     r"^\S+: (fatal error: Killed signal|out of memory)": "memory ran out. Free some and repeat.",
     r"^\S+sh: .*: [\w-]+: (command )?not found$": "a tool is missing. Install it.",
 }
-# ccache does not see what .incbin pulls in. That is how a bzImage gets its kernel, and another
-# build's kernel of the same compressed size would be served in its place.
-COMPILER_SCRIPT = """\
-for source; do :; done
-case $source in *.c) grep -qs incbin "$source" || exec ccache gcc "$@" ;; esac
-exec gcc "$@"
-"""
 _MODULAR = "\nCONFIG_MODULES=y\n"
-_DIAGNOSTIC = r"^.*(\berror\b:|undefined reference|\*\*\* ).*$"
+_DIAGNOSTIC = r"^.*(\berror\b:|undefined reference|multiple definition|\*\*\* ).*$"
 
 
 class BuildFailed(Exception):
     """The tree does not compile. The message names the first error and the log."""
 
 
-@functools.cache
-def compiler() -> str:
+def compiler(cc: str = "") -> str:
+    """Return the banner of what `cc` names, once all else that a build needs is there too."""
     for tool in _TOOLS:
         if not shutil.which(tool):
-            raise InputError(f"cannot build a kernel without {tool}. {_SETUP}")
-    version = subprocess.run(["gcc", "--version"], capture_output=True, text=True, check=True)
-    return version.stdout.partition("\n")[0]
+            raise InputError(f"cannot build a kernel without {tool}. {SETUP}")
+    return named(cc).banner
 
 
 def _digest(*parts: object) -> str:
@@ -79,6 +72,8 @@ class _Workshop:
     repo: Repo
     lock: int
     log: Path
+    cc: Compiler
+    line: compatibility.Line | None
 
     @property
     def source(self) -> Path:
@@ -91,9 +86,9 @@ class _Workshop:
     def make(self, *arguments: str, reconfigured: bool = False) -> None:
         env = {k: v for k, v in environment().items() if not re.match(_FOREIGN, k)} | _REPRODUCIBLE
         env["GIT_CEILING_DIRECTORIES"] = str(self.repo.home)
-        gcc = "gcc"
+        scripts = wrappers.write(self.repo.home, self.cc, self.line)
+        env["PATH"] = scripts.path
         if shutil.which("ccache"):
-            gcc = f"sh {self.repo.home / 'cc'}"
             env.setdefault("CCACHE_DIR", str(cache_dir() / "ccache"))
             # The folder is left out of the hash, so that all repositories share what they can.
             env |= {"CCACHE_BASEDIR": str(self.repo.home), "CCACHE_NOHASHDIR": "1"}
@@ -110,7 +105,7 @@ class _Workshop:
                     str(binary("kerndrift-tether")),
                     str(os.getpid()),
                     *command,
-                    f"CC={gcc}",
+                    *scripts.variables,
                     *arguments,
                 ],
                 stdin=subprocess.DEVNULL,
@@ -136,7 +131,12 @@ class _Workshop:
                 raise InputError(f"cannot build ({found[0]}): {meaning} The log is {self.log}")
         first = re.search(_DIAGNOSTIC, output, re.MULTILINE)
         error = first[0].replace(f"{self.source}/", "").replace("../source/", "") if first else ""
-        raise BuildFailed(f"does not build: {error[:200] or 'make failed'}. The log is {self.log}")
+        sentences = (
+            f"does not build: {error[:200].removesuffix('.') or 'make failed'}.",
+            compatibility.advice(output, self.cc, self.line),
+            f"The log is {self.log}",
+        )
+        raise BuildFailed(" ".join(filter(None, sentences)))
 
     def configure(self, recipe: Recipe) -> str:
         self.output.mkdir(exist_ok=True)
@@ -181,7 +181,9 @@ class _Workshop:
 
 
 @contextmanager
-def _workshop(repo: Repo, key: str, say: Callable[[str], None]) -> Iterator[_Workshop]:
+def _workshop(
+    repo: Repo, tree: str, cc: Compiler, key: str, say: Callable[[str], None]
+) -> Iterator[_Workshop]:
     if re.search(r"[^\w@+./~-]", str(repo.home.resolve()), re.ASCII):
         raise InputError(
             f"cannot build in {cache_dir()}: the kernel's makefiles allow no spaces, commas or "
@@ -192,9 +194,8 @@ def _workshop(repo: Repo, key: str, say: Callable[[str], None]) -> Iterator[_Wor
         log.parent.mkdir(parents=True, exist_ok=True)
         with machine.locked(repo.home / "lock", fcntl.LOCK_EX, "another build", say) as lock:
             log.write_bytes(b"")
-            (repo.home / "cc").write_text(COMPILER_SCRIPT)
             with machine.shared(say):
-                yield _Workshop(repo, lock, log)
+                yield _Workshop(repo, lock, log, cc, compatibility.line_of(repo, tree))
 
 
 def _definition(repo: Repo, tree: str, option: str) -> str | None:
@@ -215,7 +216,7 @@ def _notes(path: Path) -> bytes:
 
 def key_of(tree: str, recipe: Recipe) -> str:
     """Return the name under which the cache remembers this build."""
-    return _digest(tree, recipe, compiler(), *[recipe.loaded] * recipe.with_modules)
+    return _digest(tree, recipe, *named(recipe.cc).identity, *[recipe.loaded] * recipe.with_modules)
 
 
 def build(repo: Repo, tree: str, recipe: Recipe, label: str, say: Callable[[str], None]) -> Kernel:
@@ -223,7 +224,8 @@ def build(repo: Repo, tree: str, recipe: Recipe, label: str, say: Callable[[str]
     asked = key_of(tree, recipe)
     if kernel := store.recall(asked):
         return kernel
-    with _workshop(repo, asked, say) as shop:
+    compiler(recipe.cc)
+    with _workshop(repo, tree, named(recipe.cc), asked, say) as shop:
         say(
             f"Building {label}" + ("" if shop.output.exists() else ", which takes minutes at first")
         )
@@ -236,7 +238,7 @@ def build(repo: Repo, tree: str, recipe: Recipe, label: str, say: Callable[[str]
         recipe.verify(resolved, functools.partial(_definition, repo, tree))
         # Different requests often resolve to one config.
         modular = recipe.with_modules and _MODULAR in resolved
-        made = _digest(tree, resolved, compiler(), *["modules"] * modular)
+        made = _digest(tree, resolved, *shop.cc.identity, *["modules"] * modular)
         if not (kernel := store.recall(made)):
             # A kernel is known by its image, which must so differ when only a module does.
             goals = ("modules", f"KBUILD_BUILD_HOST=kerndrift-{made[:16]}") if modular else ()

@@ -35,6 +35,8 @@ class Recipe:
     with_modules: bool = field(default=False, repr=False)
     loaded: tuple[str, ...] | None = field(default=None, repr=False)
     """If given, the only modules to build, beside those that they or `required` need."""
+    cc: str = field(default="", repr=False)
+    """The compiler, if not the default."""
 
     def text(self) -> str:
         """Return the options under every name they have had. Kconfig drops the unknown ones."""

@@ -11,7 +11,7 @@ from kerndrift_analysis.records import Build, Kernel
 
 from .. import store
 from ..sources import Options
-from . import kbuild, recipe
+from . import compiler, kbuild, recipe
 from .repo import GitError, Repo
 
 
@@ -34,18 +34,25 @@ def patched(repo: Repo, tree: str, label: str, options: Options) -> str:
     return tree
 
 
+def _for_guests(options: Options) -> recipe.Recipe:
+    cc = compiler.named(options.cc).command
+    wanted = recipe.make(options.kconfig, options.fragments, options.configs)
+    return replace(wanted, cc="" if cc == compiler.DEFAULT else cc)
+
+
 def recipe_for(options: Options) -> recipe.Recipe:
     machine = options.machine
     if not machine:
-        return recipe.make(options.kconfig, options.fragments, options.configs)
+        return _for_guests(options)
     its_own = options.kconfig == machine.kconfig and not any(c.base for c in options.configs)
     if its_own and not Path(machine.kconfig).exists():
         raise InputError(
             f"{machine.host} has no config in /boot or /proc/config.gz to build from. Name one "
             "with --kconfig."
         )
-    wanted = recipe.make(options.kconfig, options.fragments, options.configs)
-    return replace(wanted, with_modules=True, loaded=machine.modules if its_own else None)
+    return replace(
+        _for_guests(options), with_modules=True, loaded=machine.modules if its_own else None
+    )
 
 
 def built(repo: Repo, treeish: str, described: Kernel, options: Options) -> Kernel:
@@ -65,7 +72,8 @@ def built(repo: Repo, treeish: str, described: Kernel, options: Options) -> Kern
         repository=str(repo.path),
         commit=repo.find(treeish) or "",
         tree=tree,
-        compiler=kbuild.compiler(),
+        compiler=compiler.named(wanted.cc).banner,
+        cc=wanted.cc,
         kconfig_sha256=hashlib.sha256((store.kconfig(kernel) or "").encode()).hexdigest(),
     )
     return structs.replace(described, sha256=kernel.sha256, release=kernel.release, build=build)

@@ -51,6 +51,7 @@ def add_measuring_options(parser: argparse.ArgumentParser, fixed_boots: bool = T
     add("--cmdline", metavar="PARAMS", help="boot parameters for every variant")
     add("--kconfig", metavar="FILE", help="the .config that builds start from (default: small)")
     add("--fragment", dest="fragments", action="append", metavar="F", help="add to it: bpf, a file")
+    add("--cc", metavar="COMPILER", help="what builds kernels (default: a gcc that suits them)")
     if fixed_boots:
         add("--boots", type=int, metavar="N", help="exactly this many boots of each variant")
     add("--max-boots", type=int, metavar="N", help="limit on the boots of a close call")

@@ -97,6 +97,9 @@ class Tonight:
 
     def resolve(self) -> None:
         self._look_for_news()
+        if not self.plan.cc:
+            names = [*kernel_names(self.plan), self.reference]
+            self.options = variants.with_compiler(self.options, names)
         for text in (*self.plan.kernels, *self.plan.variants):
             with self._attempt(text):
                 self._follow(text)

@@ -19,6 +19,7 @@ from kerndrift_analysis.sides import Side
 from kerndrift_analysis.text import operand
 
 from .. import fitting, reproducing, rounds, sources, variants
+from ..building import compiler
 from ..building.recipe import OptionLost
 from ..building.variant import DoesNotApply
 from ..measure import Measurer
@@ -76,7 +77,8 @@ class Prober:
             words[1:] = ["bisect", task.name, "--good", names[0], "--bad", names[1]]
             words += ["--target", "kvm"]
         built = any(sources.builds(self._source(point)) for point in (base, new))
-        words += reproducing.plan_flags(plan, built, self.options.fragments)
+        cc = "" if self.options.cc == compiler.DEFAULT else self.options.cc
+        words += reproducing.plan_flags(plan, built, self.options.fragments, cc)
         return shlex.join(words + reproducing.task_flags(plan, task))
 
     def _source(self, point: Point) -> str:
@@ -89,8 +91,10 @@ class Prober:
         return None if point in self.skipped else self.resolved[point]
 
     def _resolve(self, point: Point) -> None:
-        # A build that failed is not tried again when the search is resumed.
-        log = self.folder / SKIPS_FOLDER / f"{key_of(point.name)}.log"
+        # A build that failed is not tried again when the search is resumed, unless by
+        # another compiler.
+        cc = [self.options.cc] * (self.options.cc not in ("", compiler.DEFAULT))
+        log = self.folder / SKIPS_FOLDER / f"{key_of([point.name, *cc] if cc else point.name)}.log"
         if log.exists():
             self._skip(point, log.read_text(errors="replace").partition("\n")[0])
             self._unbuilt.append(point)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -51,6 +51,8 @@ class _Search(msgspec.Struct, frozen=True, kw_only=True):
     ends: tuple[str, str]
     target: str
     kind: str = BISECTION.noun
+    cc: str = ""
+    """Chosen once, so that a compiler installed later does not take over halfway."""
 
 
 def write_json(path: Path, document: object) -> None:
@@ -118,6 +120,8 @@ def _opened(
     options = variants.with_recipe(options, plan)
     names = search.ends if search else [ends.pinned(name, options) for name in plan.variants]
     good, bad = (Point(*configs.split_variant(name)) for name in names)
+    options = replace(options, cc=search.cc) if search and search.cc else options
+    options = variants.with_compiler(options, (good.kernel, bad.kernel))
     if kind is ATTRIBUTION and (good.kernel, {*good.change}) == (bad.kernel, {*bad.change}):
         raise InputError(
             f"both variants are {good.name}. Name it once to see what each cause costs it."
@@ -139,6 +143,7 @@ def _opened(
                 ends=(names[0], names[1]),
                 target=prober.target,
                 kind=kind.noun,
+                cc=options.cc,
             )
             write_json(folder / SEARCH_NAME, search)
         try:
@@ -171,6 +176,10 @@ def bisect(
     budget: int | None,
     deadline: float = math.inf,
 ) -> Bisection:
+    # Where the ends are images, what is built between them has had no say in the compiler yet.
+    if not any(variant.kernel and variant.kernel.build for variant in prober.resolved.values()):
+        others = [configs.split_variant(name)[0] for name in between]
+        prober.options = variants.with_compiler(prober.options, filter(None, [*others, source]))
     space = ends.space_between(good, bad, between, source, prober)
     result = Bisector(prober, oracle_for(prober, budget, deadline), space, every).run()
     if source and space.kind == "releases" and result.outcome == "found":

@@ -48,6 +48,8 @@ class Options:
     kconfig: str = "small"
     """What builds start from: a shipped config's name, or a file."""
     fragments: tuple[str, ...] = ()
+    cc: str = ""
+    """What builds them. By default gcc."""
     configs: tuple[Config, ...] = ()
     beside_worktree: bool = False
     """A work tree's changes are being measured too, so they need no warning."""

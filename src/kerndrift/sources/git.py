@@ -7,6 +7,7 @@ from pathlib import Path
 from kerndrift_analysis.errors import InputError
 from kerndrift_analysis.records import Kernel
 
+from ..building.compatibility import Line, line_of
 from ..building.repo import Repo, open_repo
 from ..building.variant import built
 from . import Options
@@ -43,6 +44,14 @@ def warn_if_dirty(path: str, revision: str, options: Options) -> None:
             f"Warning: {open_repo(path).path} has uncommitted changes, which git:{path}@HEAD "
             f"leaves out. To measure them, run git:{path}@{WORKTREE}."
         )
+
+
+def lines(name: str) -> list[Line]:
+    """Return the versions of Linux that a name stands for."""
+    path, revision = split(name)
+    repo, series = open_repo(path), re.fullmatch(SERIES, revision)
+    revisions = releases(repo, series[1], series[2]) if series else [revision]
+    return list(filter(None, (line_of(repo, pin(repo, each)) for each in revisions)))
 
 
 def resolve(name: str, options: Options) -> list[Kernel]:
