@@ -4,6 +4,7 @@ PYTHON ?= .venv/bin/python
 
 NM ?= nm
 CLANG ?= clang
+PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
 WERROR ?= -Werror
 BASE_CFLAGS := -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Wno-unused-parameter -I$(BUILD)
@@ -16,15 +17,17 @@ GENERATED := $(BUILD)/src/trace/kerndrift.events.h $(BUILD)/src/bench/system_cal
 BENCH_SOURCES := $(sort $(wildcard src/bench/*.c)) $(sort $(wildcard src/bench/ops/*.c)) \
 	$(sort $(wildcard src/bpf/*.c)) $(TRACE_SOURCES)
 BENCH_OBJECTS := $(BENCH_SOURCES:%.c=$(BUILD)/%.o)
-# From 0.189 on, libelf needs zstd.
-BPF_LIBS := -lbpf -lelf -lz $(filter /%,$(shell $(CC) -print-file-name=libzstd.a))
-BENCH_LIBS := -ljansson -luring -lmd $(BPF_LIBS) -lm -pthread
+static_libs = $(or $(shell $(PKG_CONFIG) --static --libs $1),$(error $(PKG_CONFIG) does not know \
+	all of $1. Install the group build of docs/install.md)) $(BUILD)/libcompat.a
+BENCH_LIBS = $(call static_libs,jansson liburing libmd libbpf) -lm -pthread
 BPF_SOURCES := $(wildcard src/bpf/programs/*.bpf.c)
 BPF_OBJECTS := $(BPF_SOURCES:%.c=$(BUILD)/%.o)
 # The second version of the instruction set is what every kernel from 4.14 on accepts.
 BPF_CFLAGS := -target bpf -mcpu=v2 -O2 -g -Wall -fdebug-compilation-dir=. -D__TARGET_ARCH_x86 \
 	-I$(BUILD) -idirafter /usr/include/$(shell $(CC) -print-multiarch)
-PROGRAMS := $(addprefix $(BUILD)/kerndrift-,bench bench.map init tether estimate events plugin.so)
+PLUGINS := $(BUILD)/kerndrift-plugin.so $(BUILD)/kerndrift-plugin-api7.so
+PROGRAMS := $(addprefix $(BUILD)/kerndrift-,bench bench.map init tether estimate events) \
+	$(PLUGINS)
 UNIT_TESTS := $(patsubst tests/c/%.c,$(BUILD)/tests/%,$(wildcard tests/c/test_*.c))
 C_FILES := $(wildcard src/*/*.[ch] src/*/*/*.[ch] tests/c/*.[ch] tests/bpf/*.[ch] scripts/*.c)
 
@@ -64,6 +67,11 @@ $(BUILD)/src/bench/ops/%.o: ALL_CFLAGS += $(if $(findstring clang,$(CC)),,-fno-t
 # Debug information is dropped because a guest unpacks the binary at every boot. Symbols stay.
 LINK_STATIC = $(CC) $(ALL_CFLAGS) $(LDFLAGS) -static -Wl,--strip-debug,--gc-sections -o $@ $^
 
+$(BUILD)/libcompat.a: $(BUILD)/src/compat/libelf.o
+	$(AR) rcs $@ $^
+$(addprefix $(BUILD)/,kerndrift-estimate kerndrift-bench tests/kerndrift-bench \
+	samples/kerndrift-bench): | $(BUILD)/libcompat.a
+
 $(BUILD)/kerndrift-bench: $(BENCH_OBJECTS)
 	$(LINK_STATIC) $(BENCH_LIBS)
 
@@ -87,12 +95,15 @@ $(BUILD)/include/kerndrift-trace.h: src/trace/kerndrift-trace.h
 
 ESTIMATE_SOURCES := $(wildcard src/bpf/estimate/*.c)
 $(BUILD)/kerndrift-estimate: $(ESTIMATE_SOURCES:%.c=$(BUILD)/%.o)
-	$(LINK_STATIC) -ljansson $(BPF_LIBS) -lm
+	$(LINK_STATIC) $(call static_libs,jansson libbpf) -lm
 
 %/kerndrift-bench.map: %/kerndrift-bench
 	$(NM) -n $< >$@
 
-$(BUILD)/kerndrift-plugin.so: $(wildcard src/qemu-plugin/*.[ch]) src/bench/marker.h Makefile
+# It may be loaded by a fetched QEMU with an older glibc, and _GNU_SOURCE selects the newest strtoull.
+$(PLUGINS): ALL_CFLAGS += -U_GNU_SOURCE
+$(BUILD)/kerndrift-plugin-api7.so: ALL_CFLAGS += -DNEWEST_API=7
+$(PLUGINS): $(wildcard src/qemu-plugin/*.[ch]) src/bench/marker.h Makefile
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -flto -shared -fPIC -fvisibility=hidden -o $@ $(filter %.c,$^)
 

@@ -15,6 +15,7 @@ readonly NEEDS='
 #group         probe                     debian                  fedora                 arch                   suse
 build          cc                        gcc                     gcc                    gcc                    gcc
 build          make                      make                    make                   make                   make
+build          pkg-config                pkgconf                 pkgconf-pkg-config     pkgconf                pkgconf-pkg-config
 build          libc.a                    libc6-dev               glibc-static           glibc                  glibc-devel-static
 build          jansson.h                 libjansson-dev          jansson-devel          jansson                libjansson-devel
 build          liburing.h                liburing-dev            liburing-devel         liburing               liburing-devel
@@ -37,6 +38,7 @@ test           ssh                       openssh-client          openssh-clients
 test           ps                        procps                  procps-ng              procps-ng              procps
 test           git                       git                     git                    git                    git
 test           strace                    strace                  strace                 strace                 strace
+test           hyperfine                 hyperfine               hyperfine              hyperfine              hyperfine
 test           aarch64-linux-gnu-gcc     gcc-aarch64-linux-gnu   gcc-aarch64-linux-gnu  aarch64-linux-gnu-gcc  -
 test           /usr/aarch64-linux-gnu/lib/libc.a libc6-dev-arm64-cross -                aarch64-linux-gnu-glibc -
 test           qemu-aarch64-static       qemu-user-static        qemu-user-static       qemu-user-static       -

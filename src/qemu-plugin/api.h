@@ -1,7 +1,10 @@
 /*
- * The part of QEMU's plugin interface that is used here. Distributions ship no header for it, and
- * one binary has to serve API 1 (QEMU 7.2) and API 2 and later (QEMU 9 and 10). What only some
- * versions have is weak, and null where it is absent.
+ * The part of QEMU's plugin interface that is used here, as distributions ship no header for it.
+ * It follows qemu-plugin.h of QEMU 7.2 (API 1), 10.0 (API 4) and 11.1 (API 7).
+ *
+ * One build serves APIs 1 to 6: what only some of them have is weak, and null where it is absent.
+ * API 7 changed the callbacks under the same names. A plugin must state its version before QEMU
+ * states its own, so that one has a build of its own, with NEWEST_API set to 7.
  */
 #ifndef KERNDRIFT_QEMU_API_H
 #define KERNDRIFT_QEMU_API_H
@@ -29,8 +32,26 @@ struct qemu_counter {
 
 enum { QEMU_NO_REGISTERS = 0, QEMU_INLINE_ADD = 0, QEMU_READS_AND_WRITES = 3 };
 
-void qemu_plugin_reset(uint64_t id, void (*done)(uint64_t id));
-void qemu_plugin_register_vcpu_tb_trans_cb(uint64_t id, void (*)(uint64_t id, struct qemu_tb *));
+#ifndef NEWEST_API
+#define NEWEST_API 6
+#endif
+
+/* The parameters of two callbacks, and the argument that follows one where it is registered. */
+#if NEWEST_API >= 7
+#define OLDEST_API 7
+#define RESET_PARAMETERS void *data
+#define TRANSLATION_PARAMETERS struct qemu_tb *tb, void *data
+#define AND_DATA(data) , data
+#else
+#define OLDEST_API 1
+#define RESET_PARAMETERS uint64_t id
+#define TRANSLATION_PARAMETERS uint64_t id, struct qemu_tb *tb
+#define AND_DATA(data)
+#endif
+
+void qemu_plugin_reset(uint64_t id, void (*done)(RESET_PARAMETERS) AND_DATA(void *data));
+void qemu_plugin_register_vcpu_tb_trans_cb(uint64_t id,
+					   void (*)(TRANSLATION_PARAMETERS) AND_DATA(void *data));
 void qemu_plugin_register_vcpu_tb_exec_cb(struct qemu_tb *, void (*)(unsigned int cpu, void *data),
 					  int flags, void *data);
 void qemu_plugin_register_vcpu_mem_cb(struct qemu_insn *,

@@ -13,9 +13,10 @@
 #include "flow.h"
 #include "memory.h"
 
-EXPORTED int qemu_plugin_version = 1;
+EXPORTED int qemu_plugin_version = OLDEST_API;
 
 static int api;
+static uint64_t plugin_id;
 static struct qemu_scoreboard *scoreboard;
 /* Instructions that began since the last block did. */
 static uint64_t own_counter, *started = &own_counter;
@@ -23,7 +24,7 @@ static uint64_t own_counter, *started = &own_counter;
 /* QEMU reads the version after loading us, and each of its releases accepts only some. */
 __attribute__((constructor)) static void choose_version(void)
 {
-	if (qemu_plugin_scoreboard_new)
+	if (qemu_plugin_scoreboard_new && qemu_plugin_version < 2)
 		qemu_plugin_version = 2;
 }
 
@@ -77,7 +78,7 @@ static void instrument(struct qemu_insn *insn, const struct instruction *known)
 						 QEMU_NO_REGISTERS, QEMU_READS_AND_WRITES, NULL);
 }
 
-static void on_translation(uint64_t id, struct qemu_tb *tb)
+static void on_translation(TRANSLATION_PARAMETERS)
 {
 	size_t count = qemu_plugin_tb_n_insns(tb);
 	struct block *block;
@@ -101,18 +102,18 @@ static void on_translation(uint64_t id, struct qemu_tb *tb)
 					     QEMU_NO_REGISTERS, block);
 }
 
-static void start_counting(uint64_t id)
+static void start_counting(RESET_PARAMETERS)
 {
 	if (qemu_plugin_scoreboard_new) {
 		scoreboard = qemu_plugin_scoreboard_new(sizeof(*started));
 		started = qemu_plugin_scoreboard_find(scoreboard, 0);
 	}
 	symbols_index();
-	qemu_plugin_register_vcpu_tb_trans_cb(id, on_translation);
+	qemu_plugin_register_vcpu_tb_trans_cb(plugin_id, on_translation AND_DATA(NULL));
 }
 
 /* The boot runs uncounted, at full speed. A reset then makes QEMU translate everything anew. */
-static void await_first_benchmark(uint64_t id, struct qemu_tb *tb)
+static void await_first_benchmark(TRANSLATION_PARAMETERS)
 {
 	static bool seen;
 
@@ -124,14 +125,20 @@ static void await_first_benchmark(uint64_t id, struct qemu_tb *tb)
 		seen = is.action == ACTION_MARKER && is.operand == MARK_BENCHMARK;
 	}
 	if (seen)
-		qemu_plugin_reset(id, start_counting);
+		qemu_plugin_reset(plugin_id, start_counting AND_DATA(NULL));
 }
 
 EXPORTED int qemu_plugin_install(uint64_t id, const struct qemu_info *info, int argc, char **argv)
 {
 	FILE *out = NULL;
 
+	plugin_id = id;
 	api = info->current_api;
+	/* QEMU has changed a function's meaning and still accepted the plugins that called it. */
+	if (api > NEWEST_API) {
+		fprintf(stderr, "kerndrift-plugin: plugin API %d is newer than this build\n", api);
+		return 1;
+	}
 	for (int i = 0; i < argc; i++) {
 		bool fine = false;
 
@@ -147,6 +154,6 @@ EXPORTED int qemu_plugin_install(uint64_t id, const struct qemu_info *info, int 
 		}
 	}
 	flow_begin(out ? out : stdout);
-	qemu_plugin_register_vcpu_tb_trans_cb(id, await_first_benchmark);
+	qemu_plugin_register_vcpu_tb_trans_cb(id, await_first_benchmark AND_DATA(NULL));
 	return 0;
 }
