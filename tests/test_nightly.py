@@ -64,17 +64,18 @@ class Lab:
         if any("broken" in cost for cost in costs):
             (self.folder / "build.log").write_text("error: broken\n")
             raise kbuild.BuildFailed(f"does not build: broken. The log is {self.folder}/build.log")
-        kernel = Kernel(name="", sha256=hashlib.sha256(tree.encode()).hexdigest(), release=tree)
+        image = json.dumps({"tree": tree, "costs": costs}).encode()
+        kernel = Kernel(name="", sha256=hashlib.sha256(image).hexdigest(), release=tree)
         store.folder(kernel).mkdir(parents=True, exist_ok=True)
-        store.image(kernel).write_text(json.dumps(costs))
-        facts = {"format": 1, "release": tree, "fast_image": None}
-        (store.folder(kernel) / "kernel.json").write_text(json.dumps(facts))
+        (store.folder(kernel) / "image").write_bytes(image)
+        facts = store._Facts(release=tree, fast_image=None)
+        store.save(store.folder(kernel) / "kernel.json", facts)
         return kernel
 
     def perform(self, request, watch):
         self.before_boot()
         self.boots += 1
-        costs = json.loads(store.image(request.variant.kernel).read_text())
+        costs = json.loads(store.image(request.variant.kernel).read_text())["costs"]
         timed = request.variant.target == "kvm"
         name, unit = ("time", "ns") if timed else ("instructions", "instructions")
 

@@ -8,10 +8,12 @@ import subprocess
 from itertools import pairwise
 
 import pytest
+from msgspec import structs
 
 from kerndrift import sources, store
 from kerndrift.paths import cache_dir
 from kerndrift.sources import Options, debian
+from kerndrift.sources._index import Index
 from kernel_files import (
     AWKWARD,
     STUB_MAP,
@@ -108,8 +110,8 @@ def mirror(tmp_path, monkeypatch, template, key):
 
 def age_index():
     (path,) = cache_dir().rglob("index.json")
-    index = json.loads(path.read_text())
-    path.write_text(json.dumps(index | {"time": index["time"] - 25 * 3600}))
+    index = store.load(path, Index)
+    store.save(path, structs.replace(index, time=index.time - 25 * 3600))
 
 
 def replace_security_kernel(mirror, key):

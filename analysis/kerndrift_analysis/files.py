@@ -1,8 +1,10 @@
 """Writes that a kill or a full disk cannot leave half done."""
 
+import errno
 import os
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from .errors import WorkError
@@ -24,7 +26,41 @@ def write_atomically(path: Path, data: bytes | Iterable[bytes]) -> None:
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
-        raise WorkError(
-            f"cannot write {path}: {error.strerror}. Make room or choose another folder, "
-            "then repeat the command; what was finished is kept."
-        ) from error
+        raise _cannot_write(path, error) from error
+
+
+@contextmanager
+def naming(file: Path | str) -> Iterator[None]:
+    """Say which file it was if writing fails, as the error of a write() does not."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise _cannot_write(file, error) from error
+
+
+@contextmanager
+def growing(path: Path) -> Iterator[Callable[[bytes], None]]:
+    """Lend a way to add to a new file, which others may read meanwhile."""
+
+    def add(data: bytes) -> None:
+        with naming(path):
+            while data:
+                data = data[stream.write(data) :]
+
+    with path.open("wb", buffering=0) as stream:
+        yield add
+
+
+def remedy_for(reason: str, otherwise: str) -> str:
+    """No amount of room helps against the limit on the size of a file."""
+    return "Raise ulimit -f" if reason == os.strerror(errno.EFBIG) else otherwise
+
+
+def _cannot_write(file: Path | str, error: OSError) -> WorkError:
+    remedy = remedy_for(str(error.strerror), "Make room or choose another folder")
+    return WorkError(
+        f"cannot write {file}: {error.strerror}. {remedy}, then repeat the command; what was "
+        "finished is kept."
+    )

@@ -98,7 +98,7 @@ def print_figures(out: Console, side: Side) -> None:
     external = any(result.external for boot in side.boots for result in boot.benchmarks)
     heading = "count" if side.counted else "figure" if external else "K-best"
     rows = [["benchmark", heading, "median", "p99", "spread"]]
-    remarks, units = [], set()
+    remarks, units, shown = [], set(), set()
     for task in side.run.lock.benchmarks:
         results = side.results(task.name)
         metrics = [result.metrics[result.primary] for result in results if result.status == "ok"]
@@ -107,6 +107,7 @@ def print_figures(out: Console, side: Side) -> None:
             rows.append([task.name, bad.status if bad else "not run", "", "", ""])
             remarks += [f"{task.name}: {bad.reason}"] if bad and bad.status == "skipped" else []
             continue
+        shown.add(task.name)
         units.add(_per_operation(metrics[0].unit))
         values = [metric.value for metric in metrics]
         columns = (values, [m.median or 0 for m in metrics], [m.p99 or 0 for m in metrics])
@@ -117,11 +118,12 @@ def print_figures(out: Console, side: Side) -> None:
         rows[-1].append(percent(spread).lstrip("+") if len(values) > 1 else "")
         if not all(metric.converged for metric in metrics):
             remarks.append(f"{task.name}: K-best did not converge; its minimum is shown")
-    boots = f"{len(side.boots)} boot{'s' * (len(side.boots) != 1)}"
+    gave = sum(any(r.status == "ok" and r.name in shown for r in b.benchmarks) for b in side.boots)
+    basis = f", the middle of {gave} boot{'s' * (gave != 1)}" * bool(gave)
     paragraph(
         out,
         f"{side.name} (Linux {first.release}) on target {side.variant.target}: "
-        f"{', '.join(sorted(units)) or 'nothing'}, the middle of {boots}",
+        f"{', '.join(sorted(units)) or 'nothing'}{basis}",
     )
     print_columns(out, [[plain(text) for text in column] for column in zip(*rows, strict=True)])
     section(out, "Remarks", remarks)

@@ -1,6 +1,7 @@
 """Figures and users' strings as they are printed."""
 
 import re
+import shlex
 
 from rich.console import Console
 from rich.text import Text
@@ -17,6 +18,11 @@ def printable(text: str) -> str:
 def operand(name: str) -> str:
     """Keep a path in a command from being taken for an option."""
     return f"./{name}" if name.startswith("-") else name
+
+
+def shell_path(path: object) -> str:
+    """Return a path as it has to be typed in a command."""
+    return shlex.quote(operand(str(path)))
 
 
 def plain(text: str, style: str = "") -> Text:

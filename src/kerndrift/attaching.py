@@ -73,9 +73,12 @@ def copy_of(attach: Attach) -> Path:
 
 def restore(attach: Attach) -> None:
     """Copy a run's object into the cache again, if that has lost it."""
-    if attach.object and not copy_of(attach).exists():
+    from .programs import shelf
+
+    copy = Program(sha256=attach.sha256)
+    if attach.object and not shelf.has(copy):
         of_object(attach.object)
-        if not copy_of(attach).exists():
+        if not shelf.has(copy):
             raise InputError(
                 f"{attach.object} has changed since this run began. Start a new run with another "
                 "--out."

@@ -1,5 +1,6 @@
 """The command line. A command is a module in commands/ with `add_arguments` and `main`."""
 
+import errno
 import io
 import os
 import signal
@@ -51,11 +52,15 @@ def main() -> int:
     except KeyboardInterrupt:
         message, status = "interrupted; what was finished is kept.", 128 + signal.SIGINT
     except OSError as error:
+        output = os.path.realpath("/proc/self/fd/1")
         # What is still buffered for a closed pipe or a full disk must not fail again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if isinstance(error, BrokenPipeError):
             return 128 + signal.SIGPIPE
         what = f"cannot use {error.filename}" if error.filename else "cannot go on"
+        # Every other write names its file.
+        if not error.filename and error.errno in (errno.EFBIG, errno.ENOSPC, errno.EDQUOT):
+            what = f"cannot write standard output, {output}"
         message = f"{what}: {error.strerror or error}. Mend that and repeat the command."
         status = EXIT_FAILED
     except Exception:

@@ -6,6 +6,7 @@ from pathlib import Path
 from kerndrift_analysis.records import Boot, Request
 
 from . import executors, progress, targets
+from .executors import _boot
 from .plan import Lab
 from .shelf import Shelf, key_of
 
@@ -16,6 +17,7 @@ class Measurer:
         self.folder, self.lab = folder, lab
         self._shelf = Shelf(folder)
         self._executor = executors.get(lab.executor)(self._shelf, lab)
+        self._seen: set[str] = set()
 
     def __enter__(self) -> "Measurer":
         return self
@@ -23,6 +25,29 @@ class Measurer:
     def __exit__(self, *error: object) -> None:
         """Give back the machines and jobs that it has held since its first boot."""
         self._executor.close()
+
+    def known(self, request: Request) -> Boot | None:
+        """Return the request's record. An earlier command's failure may be dropped instead."""
+        key = key_of(request)
+        boot, is_earlier = self._shelf.get(key), key not in self._seen
+        self._seen.add(key)
+        if boot and is_earlier and _boot.is_worth_repeating(boot, self.lab.fresh):
+            progress.say_once(f"Trying {request.variant.name} again where it failed before.")
+            self._shelf.discard(key)
+            return None
+        return boot
+
+    def drop_replaced(self, boots: Sequence[Boot]) -> None:
+        """Remove other records of these variants and seeds, which would count twice.
+
+        Once a failed boot is repeated, later rounds may ask a seed for other benchmarks.
+        """
+        turns = {(b.request.variant.name, b.request.seed) for b in boots if b.request}
+        for key in self._shelf.keys() - self._seen:
+            boot = self._shelf.get(key)
+            other = boot.request if boot else None
+            if other and key == key_of(other) and (other.variant.name, other.seed) in turns:
+                self._shelf.discard(key)
 
     def measure(self, requests: Sequence[Request], title: str) -> list[Boot]:
         """Return a record for each request. Timed ones run alone, in the order given."""
@@ -32,7 +57,7 @@ class Measurer:
 
         def lacking() -> list[Request]:
             for key in asked.keys() - boots.keys():
-                if boot := self._shelf.get(key):
+                if boot := self.known(asked[key]):
                     boots[key] = boot
             return [request for key, request in asked.items() if key not in boots]
 

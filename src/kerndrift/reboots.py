@@ -7,6 +7,7 @@ from pathlib import Path
 from kerndrift_analysis.errors import InputError
 from kerndrift_analysis.records import Boot, Lock, Variant
 from kerndrift_analysis.runs import Run
+from kerndrift_analysis.text import shell_path
 
 from .plan import Plan
 
@@ -63,5 +64,6 @@ def advice(run: Run, plan: Plan) -> Iterator[str]:
             steps += [f"without {' '.join(surplus)}"] * bool(surplus)
             yield (
                 f"To measure {variant.name}, reboot {' and '.join(steps)} on the kernel's command "
-                f"line (in GRUB's menu, press e), then repeat this command with --out {run.folder}"
+                f"line (in GRUB's menu, press e), then repeat this command with "
+                f"--out {shell_path(run.folder)}"
             )

@@ -9,8 +9,10 @@ from msgspec import structs
 
 from kerndrift_analysis.compare import failures
 from kerndrift_analysis.errors import InputError, suggest
+from kerndrift_analysis.files import growing
 from kerndrift_analysis.records import Lock, Task, Tracing
 from kerndrift_analysis.runs import LOCK_NAME, TRACE_NAME
+from kerndrift_analysis.text import shell_path
 
 from . import catalog, resolve, runfolder
 from .commands import _plan_options, source_options
@@ -73,8 +75,8 @@ def _with_samples(task: Task, lock: Lock) -> Task:
 def _require_unused(folder: Path) -> None:
     if (folder / TRACE_NAME).exists() or (folder / LOCK_NAME).exists():
         raise InputError(
-            f"{folder} holds results already. Open its trace with kerndrift trace {folder}, or "
-            "choose another --out."
+            f"{folder} holds results already. Open its trace with kerndrift trace "
+            f"{shell_path(folder)}, or choose another --out."
         )
 
 
@@ -119,9 +121,9 @@ def connect(address: str, folder: Path) -> socket.socket:
 
 def receive(connection: socket.socket, folder: Path) -> None:
     """Keep what a program sends until it ends."""
-    with connection, runfolder.held(folder), (folder / TRACE_NAME).open("wb", buffering=0) as file:
+    with connection, runfolder.held(folder), growing(folder / TRACE_NAME) as add:
         try:
             while data := connection.recv(1 << 20):
-                file.write(data)
+                add(data)
         except ConnectionError:
             return  # The trace is then cut short, and says so.

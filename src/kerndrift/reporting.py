@@ -19,7 +19,7 @@ from .progress import say
 REPORT_NAME = "report.html"
 
 
-def _kconfig(folder: Path | None, kernel: Kernel | None) -> str | None:
+def kconfig_of(folder: Path | None, kernel: Kernel | None) -> str | None:
     if not kernel or not kernel.sha256.isalnum():
         return None
     if folder and (kept := runfolder.kconfig_path(folder, kernel)).is_file():
@@ -28,7 +28,7 @@ def _kconfig(folder: Path | None, kernel: Kernel | None) -> str | None:
 
 
 def context(model: Model) -> document.Context:
-    read = functools.cache(_kconfig)
+    read = functools.cache(kconfig_of)
     return document.Context(
         model=model,
         known=causes.known(),

@@ -13,7 +13,7 @@ from kerndrift_analysis.runs import Run
 from . import catalog, models, reboots, targets
 from .measure import Measurer
 from .plan import Plan
-from .shelf import Shelf, key_of
+from .shelf import key_of
 
 _MOST_TIMED_AT_ONCE = 5
 # Halfway, a cell that seems to need this many times the limit is given up.
@@ -169,11 +169,11 @@ def next_round(run: Run, plan: Plan) -> list[Request]:
     return _interleaved(by_variant)
 
 
-def _possible(requests: list[Request], lock: Lock, plan: Plan, shelf: Shelf) -> list[Request]:
+def _possible(requests: list[Request], lock: Lock, plan: Plan, measurer: Measurer) -> list[Request]:
     """Leave out the boots that wait for the user to reboot this machine."""
     if not any(reboots.by_hand(variant, plan) for variant in lock.variants):
         return requests
-    done = {key_of(request): shelf.get(key_of(request)) for request in requests}
+    done = {key_of(request): measurer.known(request) for request in requests}
     possible = [r for r in requests if done[key_of(r)] or reboots.is_booted(r.variant, lock, plan)]
     if not all(done[key_of(request)] for request in possible):
         reboots.require_same_kernel(boot for boot in done.values() if boot)
@@ -188,9 +188,10 @@ def complete(lock: Lock, plan: Plan, measurer: Measurer, folder: Path) -> Run:
     boots: list[Boot] = []
     requests, title = first_round(lock, plan), "Measuring"
     while True:
-        possible = _possible(requests, lock, plan, Shelf(measurer.folder))
+        possible = _possible(requests, lock, plan, measurer)
         boots += measurer.measure(possible, title)
         run = Run(lock, tuple(boots), folder)
         requests, title = next_round(run, plan), "Settling close calls"
         if not requests or not possible:
+            measurer.drop_replaced(boots)
             return run

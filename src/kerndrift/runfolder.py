@@ -1,18 +1,21 @@
 """Starting a run in a folder, or finding it there to be resumed."""
 
+import atexit
 import gzip
+import itertools
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
 import msgspec
 
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.errors import InputError, WorkError
 from kerndrift_analysis.files import write_atomically
 from kerndrift_analysis.records import Kernel, Lock
 from kerndrift_analysis.runs import BOOTS_FOLDER, LOCK_NAME, Run, read_stored
+from kerndrift_analysis.text import shell_path
 
 from . import folders, payload, progress, pruning, resolve, rounds, sources, store
 from .measure import Measurer
@@ -20,13 +23,36 @@ from .plan import Plan
 
 RESULTS = Path("results")
 KCONFIGS_FOLDER = "kconfigs"
+_reserved: list[Path] = []
 
 
 def new_name() -> Path:
-    """Return a folder under ./results that does not exist yet."""
+    """Make a folder under ./results that no other command has. If left empty, it goes again."""
     stamp = datetime.now().strftime("%Y-%m-%d-%H%M%S")
-    path = RESULTS / stamp
-    return path.with_name(f"{stamp}-{os.getpid()}") if path.exists() else path
+    with suppress(OSError):
+        _reserve(RESULTS)
+    for number in itertools.count(1):
+        path = RESULTS / (f"{stamp}-{number}" if number > 1 else stamp)
+        try:
+            _reserve(path)
+        except OSError:
+            # Any other fault is for a command to report once it has something to write.
+            if os.path.lexists(path):
+                continue
+        break
+    return path
+
+
+def _reserve(folder: Path) -> None:
+    folder.mkdir(parents=True)
+    _reserved.append(folder.absolute())
+
+
+@atexit.register
+def _release() -> None:
+    for folder in reversed(_reserved):
+        with suppress(OSError):
+            folder.rmdir()
 
 
 @contextmanager
@@ -38,7 +64,9 @@ def held(folder: Path) -> Iterator[None]:
                 f"another kerndrift is writing to {folder}. Wait for it, or choose another --out."
             )
         # Results in a kernel's work tree are no change to that kernel.
-        if folder.parent == RESULTS and list(RESULTS.iterdir()) == [folder]:
+        if folder.parent == RESULTS and (
+            RESULTS.absolute() in _reserved or list(RESULTS.iterdir()) == [folder]
+        ):
             write_atomically(RESULTS / ".gitignore", b"*\n")
         yield
 
@@ -99,8 +127,8 @@ def _run_plan(plan: Plan, folder: Path, options: sources.Options, resolved: Lock
         try:
             with measurer:
                 return rounds.complete(lock, plan, measurer, folder)
-        except KeyboardInterrupt:
-            progress.say(f"To finish this run, repeat the command with --out {folder}")
+        except (KeyboardInterrupt, WorkError):
+            progress.say(f"To finish this run, repeat the command with --out {shell_path(folder)}")
             raise
         except InputError:
             # The remedy is often another plan, which the lock of a run without boots would bar.

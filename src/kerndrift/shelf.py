@@ -26,12 +26,16 @@ class Shelf:
         path = self.folder / f"{key}.boot.json"
         return read_stored(path, Boot) if path.exists() else None
 
+    def keys(self) -> set[str]:
+        return {path.name.partition(".")[0] for path in self.folder.glob("*.boot.json")}
+
     def boots(self) -> Iterator[Boot]:
         return (read_stored(path, Boot) for path in self.folder.glob("*.boot.json"))
 
-    def with_artifacts(self, boot: Boot) -> Outcome:
-        names = boot.artifacts.values()
-        return Outcome(boot, {n.partition(".")[2]: (self.folder / n).read_bytes() for n in names})
+    def discard(self, key: str) -> None:
+        """Remove the record first, so that one that exists is whole."""
+        for path in (self.folder / f"{key}.boot.json", *self.folder.glob(f"{key}.*")):
+            path.unlink(missing_ok=True)
 
     def put(self, key: str, outcome: Outcome) -> Boot:
         """Store the record last, so that one that exists is whole."""

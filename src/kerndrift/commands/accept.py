@@ -12,7 +12,7 @@ from kerndrift_analysis.errors import InputError, suggest
 from kerndrift_analysis.nights import NIGHT_NAME, Night, folder_of
 from kerndrift_analysis.records import FORMAT
 from kerndrift_analysis.runs import read_stored
-from kerndrift_analysis.text import printable
+from kerndrift_analysis.text import printable, shell_path
 
 from ..building.repo import Repo, open_repo
 from ..lab import ledger, night, wording
@@ -81,6 +81,7 @@ def _acceptance(
     if found:
         return msgspec.structs.replace(blank, id=found[-1].id, patch_id=found[-1].patch_id)
     if not patch and len(name) not in (40, 64):
-        hint = suggest(name, [one.id for one in known], f"See kerndrift accept {history}.")
+        listing = f"See kerndrift accept {shell_path(history)}."
+        hint = suggest(name, [one.id for one in known], listing)
         raise InputError(f"{history} knows no regression or commit {typed}. {hint}")
     return msgspec.structs.replace(blank, patch_id=patch or name)

@@ -11,11 +11,12 @@ from kerndrift_analysis import calltree, explain, explain_text, runs
 from kerndrift_analysis.calltree import Call
 from kerndrift_analysis.compare import compare, failures
 from kerndrift_analysis.errors import InputError, WorkError, suggest
+from kerndrift_analysis.files import naming
 from kerndrift_analysis.model import Model
 from kerndrift_analysis.sides import Side
 from kerndrift_analysis.terminal import print_lines
 
-from .. import catalog, models, reporting, runfolder, store
+from .. import catalog, models, reporting, runfolder
 from ..progress import say
 from ..targets import _plugin
 from ..variants import require_single
@@ -109,7 +110,8 @@ def main(arguments: argparse.Namespace) -> int:
         print_lines(calltree.folded_stacks(trees), wrap=False)
         return 0
     if arguments.folded:
-        arguments.folded.write_text("".join(f"{line}\n" for line in calltree.folded_stacks(trees)))
+        with naming(arguments.folded):
+            arguments.folded.write_text("".join(f"{s}\n" for s in calltree.folded_stacks(trees)))
     if arguments.json:
         print_json(structs.asdict(document) | _tree_json(trees, arguments.tree))
     elif arguments.tree:
@@ -148,7 +150,7 @@ def _two(sides: list[Side], model: Model, arguments: argparse.Namespace) -> _Sho
     (cell,) = comparison.comparisons
     if cell.verdict == "missing":
         raise InputError(f"cannot explain {cell.benchmark} on {new.name}: {cell.reason}.")
-    kconfigs = [store.kconfig(s.variant.kernel) if s.variant.kernel else None for s in sides]
+    kconfigs = [reporting.kconfig_of(side.run.folder, side.variant.kernel) for side in sides]
     found, trees = explain.explain(cell, base, new, model, kconfigs)
     notes = [*comparison.notes, *found.notes]
     if not trees and not found.counters:

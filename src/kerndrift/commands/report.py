@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kerndrift_analysis.errors import InputError, suggest
-from kerndrift_analysis.files import write_atomically
+from kerndrift_analysis.files import naming, write_atomically
 from kerndrift_analysis.records import FORMAT
 
 from .. import models
@@ -111,7 +111,8 @@ def main(arguments: argparse.Namespace) -> int:
         sys.stdout.buffer.write(data)
     elif out.exists() and not out.is_file():
         # Replacing it would take away a device or a pipe, such as /dev/stdout.
-        out.write_bytes(data)
+        with naming(out):
+            out.write_bytes(data)
     else:
         write_atomically(out.resolve(), data)
         say(f"Wrote {out}")

@@ -1,20 +1,25 @@
 """One boot, on the machine that performs it, and the counts that earlier ones left in the cache."""
 
+import hashlib
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
 
 from msgspec import structs
 
 from kerndrift_analysis.errors import InputError, WorkError
+from kerndrift_analysis.files import write_atomically
 from kerndrift_analysis.records import FAILURES, Boot, Request
 
-from .. import catalog, targets
+from .. import catalog, digests, progress, targets
 from ..paths import cache_dir
-from ..shelf import Shelf, key_of
-from ..targets import Outcome, Watch, local
+from ..shelf import key_of
+from ..targets import HostFault, Outcome, Watch, _faults, local
 
+_T = TypeVar("_T")
 # Rough shares of a boot's duration, for the estimate of the time left.
 _WORK_OF_BOOTING = 30.0
 _WORK_PER_MEGABYTE = 0.1
@@ -43,6 +48,11 @@ def has_failure(boot: Boot) -> bool:
     return boot.status != "ok" or any(result.status in FAILURES for result in boot.benchmarks)
 
 
+def is_worth_repeating(boot: Boot, fresh: bool) -> bool:
+    """Tell whether a record that an earlier command left gives way to a new boot."""
+    return has_failure(boot) and (fresh or _faults.may_be_the_hosts(boot))
+
+
 def turns(batch: Sequence[Request]) -> list[list[Request]]:
     """Group a timed batch, in order, into the boots that can take turns slice by slice."""
     groups: list[list[Request]] = []
@@ -54,32 +64,65 @@ def turns(batch: Sequence[Request]) -> list[list[Request]]:
     return groups
 
 
+def twice(work: Callable[[], _T], request: Request) -> _T:
+    """Try once more after a fault of this machine, which mostly passes."""
+    try:
+        return work()
+    except HostFault as fault:
+        if request.settings.trace:  # Somebody may be reading the first attempt's trace.
+            raise
+        progress.say(f"  {request.variant.name} is booted again: {fault}.")
+    return work()
+
+
 def perform(request: Request, watch: Watch, company: int = 1) -> Outcome:
     """Boot it. `company` boots, this one included, share the machine's time."""
-    started = time.monotonic()
-    outcome = targets.get(request.variant.target).perform(request, watch)
+    target, started = targets.get(request.variant.target), time.monotonic()
+    outcome = target.perform(request, watch)
+    # A benchmark that is killed every time brings that on itself, as by taking all memory.
+    if (killed := _faults.killed_benchmarks(outcome.boot)) and not request.settings.trace:
+        progress.say(f"  {request.variant.name} is booted again: {killed[0]} was killed.")
+        outcome = target.perform(request, watch)
     if not is_timed(request):
         return outcome
     seconds = round((time.monotonic() - started) / company, 3)
     return replace(outcome, boot=structs.replace(outcome.boot, seconds=seconds))
 
 
-def _counts() -> Shelf:
-    return Shelf(cache_dir() / "counts")
+class _Count(Boot, frozen=True, kw_only=True):
+    digests: dict[str, str]
+    """Of its artifacts, by the ending of their names."""
+
+
+def _path(identity: object, ending: str) -> Path:
+    return cache_dir() / "counts" / f"{key_of(identity)}.{ending}"
 
 
 def recall(request: Request) -> Outcome | None:
     identity = targets.get(request.variant.target).identity(request)
-    # A damaged entry is only a miss.
-    with suppress(InputError, OSError):
-        if identity and (boot := _counts().get(key_of(identity))):
-            return _counts().with_artifacts(structs.replace(boot, request=request))
-    return None
+    if not identity or not (count := digests.load(_path(identity, "boot.json"), _Count)):
+        return None
+    artifacts = {}
+    for ending, digest in count.digests.items():
+        path = _path(identity, ending)
+        with suppress(OSError):
+            artifacts[ending] = path.read_bytes()
+        if hashlib.sha256(artifacts.get(ending, b"")).hexdigest() != digest:
+            digests.report(path, "counted")
+            return None
+    boot = Boot(**{name: getattr(count, name) for name in Boot.__struct_fields__})
+    return Outcome(structs.replace(boot, request=request), artifacts)
 
 
 def remember(request: Request, outcome: Outcome) -> None:
     identity = targets.get(request.variant.target).identity(request)
     # A failure may be this machine's, such as a time-out under load, so it is never reused.
-    if identity and not has_failure(outcome.boot):
-        with suppress(WorkError):
-            _counts().put(key_of(identity), outcome)
+    if not identity or has_failure(outcome.boot):
+        return
+    artifacts = {ending: data for ending, data in outcome.artifacts.items() if data}
+    sums = {ending: hashlib.sha256(data).hexdigest() for ending, data in artifacts.items()}
+    with suppress(InputError, WorkError):
+        for ending, data in artifacts.items():
+            write_atomically(_path(identity, ending), data)
+        count = _Count(**structs.asdict(outcome.boot), digests=sums)
+        digests.save(_path(identity, "boot.json"), count)

@@ -13,7 +13,7 @@ from kerndrift_analysis.errors import InputError, WorkError
 from kerndrift_analysis.records import Request
 
 from .. import machine, payload, progress, store, targets
-from ..targets import Outcome, Watch
+from ..targets import HostFault, Outcome, Watch
 from . import _boot
 from ._spool import ATTEMPTS, SHARING, BootItem, BuildItem, Order, Reply, Spool, appears
 
@@ -48,7 +48,12 @@ def _undisturbed(request: Request) -> Outcome:
     signal.signal(signal.SIGCONT, lambda number, frame: resumed.append(number))
     for _ in range(ATTEMPTS):
         resumed.clear()
-        outcome = _boot.perform(request, Watch())
+        try:
+            outcome = _boot.perform(request, Watch())
+        except HostFault:
+            if resumed:
+                continue
+            raise
         failed = _boot.has_failure(outcome.boot)
         time.sleep(_DOUBT_SECONDS if failed else 0 if timed else _LEAST_DOUBT_SECONDS)
         if not (resumed and (timed or failed)):
@@ -112,6 +117,10 @@ def work(path: Path, index: int, node: str, restarts: int) -> str:
     for item in (item for item in order.tasks[index] if item.key not in answered):
         try:
             reply = _measure(item, node) if isinstance(item, BootItem) else _build(item, node)
+        except HostFault as fault:
+            # With no reply the driver submits it again, and names any limit that Slurm enforced.
+            time.sleep(_DOUBT_SECONDS)
+            return str(fault)
         except (InputError, WorkError) as error:
             time.sleep(_DOUBT_SECONDS)
             spool.answer(item.key, Reply(node=node, error=str(error)))

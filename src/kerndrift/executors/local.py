@@ -3,17 +3,18 @@
 import os
 import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager, nullcontext
 
 from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.files import growing
 from kerndrift_analysis.records import Request
 from kerndrift_analysis.runs import TRACE_NAME
 
 from .. import machine, progress, targets
 from ..plan import Lab
 from ..shelf import Shelf, key_of
-from ..targets import Watch
+from ..targets import HostFault, Watch
 from ..targets.local import MOST_AT_THE_TURNSTILE
 from . import _boot, _ticket
 
@@ -44,13 +45,7 @@ class Local:
             self._targets.add(name)
         each = {(r.variant.target, r.variant.kernel): r for r in requests}.values()
         with self._pool(exclusive=False) as (pool, stop):
-            for future in [
-                pool.submit(
-                    targets.get(r.variant.target).prepare, r, Watch(stop), progress.say_once
-                )
-                for r in each
-            ]:
-                future.result()
+            _finish({pool.submit(_prepare, request, stop): request for request in each})
         for request in () if self._lab.fresh else requests:
             if outcome := _boot.recall(request):
                 self._shelf.put(key_of(request), outcome)
@@ -63,9 +58,7 @@ class Local:
         ):
             for group in _boot.turns(batch) if exclusive else [batch]:
                 company = len(group) if exclusive else 1
-                futures = [pool.submit(self._one, r, stop, shown, company) for r in group]
-                for future in as_completed(futures):
-                    future.result()
+                _finish({pool.submit(self._one, r, stop, shown, company): r for r in group})
 
     @contextmanager
     def _pool(self, exclusive: bool) -> Iterator[tuple[ThreadPoolExecutor, threading.Event]]:
@@ -86,13 +79,34 @@ class Local:
     ) -> None:
         steps = iter(_boot.work(request))
         path = self._shelf.folder.parent / TRACE_NAME
-        with path.open("wb", buffering=0) if request.settings.trace else nullcontext() as trace:
-            on_trace = trace.write if trace else None
+        with growing(path) if request.settings.trace else nullcontext() as on_trace:
             watch = Watch(stop, lambda: shown.advance(next(steps, 0)), on_trace)
-            outcome = _boot.perform(request, watch, company)
+            outcome = _boot.twice(lambda: _boot.perform(request, watch, company), request)
         _boot.remember(request, outcome)
         boot = self._shelf.put(key_of(request), outcome)
         shown.advance(sum(steps), _boot.label(request, boot))
+
+
+def _prepare(request: Request, stop: threading.Event) -> None:
+    target = targets.get(request.variant.target)
+    _boot.twice(lambda: target.prepare(request, Watch(stop), progress.say_once), request)
+
+
+def _finish(futures: dict[Future[None], Request]) -> None:
+    """Wait for all. A boot that this machine has spoiled does not end the others."""
+    spoiled = []
+    for future in as_completed(futures):
+        try:
+            future.result()
+        except HostFault as fault:
+            spoiled.append((futures[future].variant.name, fault))
+    if spoiled:
+        name, first = spoiled[0]
+        more = f" and {len(spoiled) - 1} more" * (len(spoiled) > 1)
+        raise HostFault(
+            f"a boot of {name}{more} failed through this machine's fault, not the kernel's: "
+            f"{first}. Mend that and repeat the command; the other boots are kept."
+        ) from first
 
 
 EXECUTOR = Local

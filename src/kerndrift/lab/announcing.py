@@ -19,6 +19,7 @@ import msgspec
 from msgspec import Struct
 
 from kerndrift_analysis.errors import InputError, WorkError
+from kerndrift_analysis.files import naming
 from kerndrift_analysis.records import FORMAT
 from kerndrift_analysis.runs import read_stored
 
@@ -150,7 +151,8 @@ def _post(url: str, announcement: Announcement, seconds: float) -> None:
 def shout(announcement: Announcement, ways: dict[str, Channel]) -> None:
     """Try each channel once, touching no disk: it may be the disk that has failed."""
     with os.fdopen(os.memfd_create("announcement"), "wb", buffering=0) as file:
-        file.write(msgspec.json.encode(announcement))
+        with naming("the announcement, a memory file"):
+            file.write(msgspec.json.encode(announcement))
         for send in ways.values():
             with suppress(WorkError):
                 send(announcement, Path(f"/proc/{os.getpid()}/fd/{file.fileno()}"))

@@ -136,6 +136,8 @@ def finish(
         night = _with_figures(night, run)
         _keep_reference(history, night, run, plan)
     except Exception as error:
+        if lock and isinstance(error, targets.HostFault):
+            raise  # The next call finishes it, and has one try.
         reason = described(error)
         if not lock:
             # The remedy that follows is for a run with --out.

@@ -2,14 +2,16 @@
 
 import hashlib
 import os
+import re
 import shutil
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
+from kerndrift_analysis.errors import WorkError
 from kerndrift_analysis.records import Program
 
-from .. import store
+from .. import cache, digests
 from ..paths import cache_dir
 
 
@@ -18,7 +20,24 @@ def folder(program: Program) -> Path:
 
 
 def has(program: Program) -> bool:
-    return folder(program).is_dir()
+    """Tell whether its files are all there, with the content and the modes that they had."""
+    if not (re.fullmatch("[0-9a-f]{64}", program.sha256) and folder(program).is_dir()):
+        return False
+    with cache.locked(folder(program).parent):
+        return _is_sound(program)
+
+
+def _is_sound(program: Program) -> bool:
+    found = describe(_files(program), digests.of_cached)
+    if found.sha256 != program.sha256:
+        digests.report(folder(program), "fetched or copied")
+    return found.sha256 == program.sha256 and program.size in (0, found.size)
+
+
+def _files(program: Program) -> dict[str, Path]:
+    root = folder(program)
+    paths = (Path(at, name) for at, folders, names in os.walk(root) for name in folders + names)
+    return {str(path.relative_to(root)): path for path in sorted(paths)}
 
 
 def _mode(path: Path) -> int:
@@ -27,14 +46,14 @@ def _mode(path: Path) -> int:
     return stat.S_IFMT(mode) | (0o755 if mode & 0o100 else 0o644)
 
 
-def describe(files: Mapping[str, Path]) -> Program:
+def describe(files: Mapping[str, Path], digest: Callable[[Path], str] = digests.of_file) -> Program:
     """Return the identity of these files, folders and links, each under its name."""
     whole, size = hashlib.sha256(), 0
     for name, path in sorted(files.items()):
         mode = _mode(path)
         content = str(path.readlink()) if stat.S_ISLNK(mode) else ""
         if stat.S_ISREG(mode):
-            content, size = store.digest(path), size + path.stat().st_size
+            content, size = digest(path), size + path.stat().st_size
         whole.update(repr((name, mode, content)).encode())
     return Program(sha256=whole.hexdigest(), size=size)
 
@@ -44,7 +63,7 @@ def add(files: Mapping[str, Path]) -> Program:
     program = describe(files)
     if has(program):
         return program
-    with store.scratch() as work:
+    with cache.scratch() as work:
         root = work / "root"
         root.mkdir()
         for name, path in sorted(files.items()):
@@ -57,19 +76,18 @@ def add(files: Mapping[str, Path]) -> Program:
         # Only the copy is trusted from here on: a build may be rewriting the original.
         program = describe({name: root / name for name in files})
         folder(program).parent.mkdir(exist_ok=True)
-        try:
-            root.rename(folder(program))
-        except OSError:
-            if not has(program):
-                raise
+        with cache.locked(folder(program).parent):
+            # Another command may have been first, and be running its copy by now.
+            if not (folder(program).is_dir() and _is_sound(program)):
+                cache.replace_folder(root, folder(program))
     return program
 
 
 def contents(program: Program) -> Iterator[tuple[str, tuple[bytes, int]]]:
     """Yield each name with its bytes and mode, a folder before what it holds."""
-    root = folder(program)
-    paths = (Path(at, name) for at, folders, names in os.walk(root) for name in folders + names)
-    for path in sorted(paths):
+    if not has(program):
+        raise WorkError(f"the cached {folder(program)} is gone or damaged. Repeat the command.")
+    for name, path in _files(program).items():
         mode = _mode(path)
         data = os.fsencode(path.readlink()) if stat.S_ISLNK(mode) else b""
-        yield str(path.relative_to(root)), (path.read_bytes() if stat.S_ISREG(mode) else data, mode)
+        yield name, (path.read_bytes() if stat.S_ISREG(mode) else data, mode)

@@ -3,10 +3,12 @@
 import functools
 import hashlib
 
+from msgspec import Struct
+
 from kerndrift_analysis import kconfig
 from kerndrift_analysis.files import write_atomically
 
-from .. import store
+from .. import digests
 from ..building.recipe import Recipe
 from ..paths import cache_dir
 from ..plan import Lab
@@ -24,6 +26,11 @@ _OVERRIDES = {
 }
 
 
+class _Seen(Struct, frozen=True, kw_only=True):
+    format: int = 1
+    modules: list[str]
+
+
 def build_config(own: str) -> str:
     options = kconfig.by_current_name(own)
     kept = {name: options[name] for name in options if not name.startswith("CONFIG_DEBUG_INFO")}
@@ -39,12 +46,11 @@ def machine(name: str, lab: Lab) -> Machine:
     key = hashlib.sha256(f"{name} {found.kconfig}".encode()).hexdigest()[:16]
     folder = cache_dir() / "machines" / key
     # Modules come and go. A list that only grows soon settles, so that builds are reused.
-    seen = folder / "modules"
-    modules = sorted({*found.modules.split(), *(seen.read_text().split() if seen.exists() else ())})
-    with store.writing():
-        write_atomically(seen, "\n".join(modules).encode())
-        if found.kconfig:
-            write_atomically(folder / "config", build_config(found.kconfig).encode())
+    seen = digests.load(folder / "modules.json", _Seen)
+    modules = sorted({*found.modules.split(), *(seen.modules if seen else ())})
+    digests.save(folder / "modules.json", _Seen(modules=modules))
+    if found.kconfig:
+        write_atomically(folder / "config", build_config(found.kconfig).encode())
     return Machine(
         host=connection.host,
         flavour="cloud-amd64" if found.release.endswith("-cloud-amd64") else "amd64",

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from kerndrift_analysis.records import Boot, Request, Status
 
 from ..plan import Lab
-from ..targets import Outcome, Watch
+from ..targets import HostFault, Outcome, Watch
 from . import install, measuring, once, survey
 from .claim import Claim
 from .connection import Connection
@@ -61,7 +61,13 @@ class Visit:
                 outcome = failure("failed", difference)
             else:
                 way_back = 3 * presence.seconds
-                outcome = measuring.measure(self.claim, request, running.boot_id, watch, way_back)
+                try:
+                    outcome = measuring.measure(
+                        self.claim, request, running.boot_id, watch, way_back
+                    )
+                except HostFault:
+                    presence.come_back(watch.stop)  # The next boot starts from its own kernel.
+                    raise
             try:
                 presence.come_back(watch.stop, waited=not running)
             except Lost as lost:

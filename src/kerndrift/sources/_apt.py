@@ -16,8 +16,8 @@ from urllib.parse import quote
 
 from kerndrift_analysis.errors import InputError
 
-from .. import store
-from ._index import MirrorUnusable, NoMirror, Package, PackageGone, PackageList
+from .. import cache, digests
+from ._index import ListDamaged, MirrorUnusable, NoMirror, Package, PackageGone, PackageList
 
 _HELPER = "/usr/lib/apt/apt-helper"
 _KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
@@ -69,7 +69,7 @@ class _Update:
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Wait until no other process updates `folder`. apt's own lock fails and does not wait."""
-    with store.writing():
+    with cache.writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         with (folder / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -122,8 +122,8 @@ def scan(lists: list[PackageList], pattern: str) -> list[Package]:
     packages = []
     for one in lists:
         done = subprocess.run([_HELPER, "cat-file", one.path], capture_output=True, check=False)
-        if done.returncode:
-            raise InputError(f"cannot read the package list {one.path}. Repeat with --refresh.")
+        if done.returncode or not _is_sound(Path(one.path)):
+            raise ListDamaged(f"cannot read the package list {one.path}. Repeat with --refresh.")
         for match in re.finditer(rf"\nPackage: {pattern}(?:\n.+)+".encode(), b"\n" + done.stdout):
             row = dict(re.findall(r"\n(\S+): *(.*)", match[0].decode(errors="replace")))
             if re.fullmatch(pattern, row["Package"]) and "SHA256" in row:
@@ -140,17 +140,24 @@ def scan(lists: list[PackageList], pattern: str) -> list[Package]:
     return packages
 
 
+def _is_sound(path: Path) -> bool:
+    # For a mirror in a folder, apt keeps only links.
+    digest = (digests.listed(path.parents[1]) or {}).get(f"lists/{path.name}")
+    return path.is_symlink() or digests.of_cached(path) == digest
+
+
 def download(package: Package, folder: Path, say: Callable[[str], None]) -> Path:
     """Fetch `package` into `folder`, checked against the hash in its signed list."""
     what = f"{package.name} {package.version}"
     say(f"Downloading {what} ({package.size / 1e6:.1f} MB)")
     if shutil.disk_usage(folder).free < package.size:
-        raise store.cannot_write("No space left on device")
+        raise cache.cannot_write("No space left on device", folder / f"{package.name}.deb")
     path = folder / f"{package.sha256}.deb"
     # For file:, apt would leave a link to the original and not a copy.
     url = re.sub(r"^file:", "copy:", package.url)
     retries = "-oAcquire::Retries::Delay=false"
-    status, output = _run(_HELPER, retries, "download-file", url, path, f"SHA256:{package.sha256}")
+    checksum = f"SHA256:{package.sha256}"
+    status, output = _run(_HELPER, retries, "download-file", url, path, checksum, into=folder)
     if status == 0:
         return path
     reason = next(iter(_failures(output).values()), _last_line(output))
@@ -168,8 +175,7 @@ def _update(
     if not suites:
         return
     state = folder / part
-    for name in ("lists/partial", "none"):
-        (state / name).mkdir(parents=True, exist_ok=True)
+    (state / "none").mkdir(parents=True, exist_ok=True)
     (state / "apt.conf").write_text(_SETTINGS)
     (state / "sources.list").write_text(
         "".join(f"deb [arch=amd64 target=Packages] {uri} {suite} main\n" for uri, suite in suites)
@@ -189,7 +195,11 @@ def _update(
         settings |= {"Acquire::Retries": "0", "Acquire::http::Timeout": "8"}
     private = ["-c", str(state / "apt.conf"), *(f"-o{k}={v}" for k, v in settings.items())]
     # Building apt's own index of every package takes seconds, and nothing here reads it.
-    status, output = _run("apt-get", *private, "-oquiet=1", "-opkgCacheFile::Generate=0", "update")
+    updating = ("apt-get", *private, "-oquiet=1", "-opkgCacheFile::Generate=0", "update")
+    # apt checks a list when it arrives, and never again.
+    with digests.guarded(state, ["lists"], "fetched"):
+        (state / "lists/partial").mkdir(parents=True, exist_ok=True)
+        status, output = _run(*updating, into=state)
     failures = _failures(output)
     if status and not failures:
         raise MirrorUnusable(f"apt-get update failed: {_last_line(output)}. {_REMEDY}")
@@ -266,7 +276,7 @@ def _as_uri(mirror: str) -> str:
     )
 
 
-def _run(*command: str | Path) -> tuple[int, str]:
+def _run(*command: str | Path, into: Path | None = None) -> tuple[int, str]:
     done = subprocess.run(
         command,
         env=os.environ | {"LC_ALL": "C"},
@@ -274,10 +284,12 @@ def _run(*command: str | Path) -> tuple[int, str]:
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         check=False,
+        # With SIGXFSZ still ignored, a limit on file size is an error that apt names.
+        restore_signals=False,
     )
     output = os.fsdecode(done.stdout)
     if full := re.search(_FULL, output):
-        raise store.cannot_write(full[0])
+        raise cache.cannot_write(full[0], into and cache.last_written(into))
     return done.returncode, output
 
 

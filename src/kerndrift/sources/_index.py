@@ -30,6 +30,10 @@ class PackageGone(InputError):
     """The mirror has dropped a package that its lists named."""
 
 
+class ListDamaged(PackageGone):
+    """A cached list is not as apt left it. Reading the mirror again mends that too."""
+
+
 class Package(Struct, frozen=True, kw_only=True):
     name: str
     version: str

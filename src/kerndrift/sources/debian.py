@@ -15,10 +15,10 @@ from msgspec import Struct, structs
 from kerndrift_analysis.errors import InputError, suggest
 from kerndrift_analysis.records import Kernel
 
-from .. import store
+from .. import digests, store
 from ..paths import cache_dir
 from . import Listing, Options, _index
-from ._index import Index, MirrorUnusable, NoMirror, Package, PackageGone, PackageList
+from ._index import Index, ListDamaged, MirrorUnusable, NoMirror, Package, PackageGone, PackageList
 
 __all__ = [
     "NoMirror",
@@ -45,9 +45,15 @@ class _Cached(Struct, frozen=True, kw_only=True):
     sha256: str
 
 
+class _Download(Struct, frozen=True, kw_only=True):
+    format: int = 1
+    sha256: str
+
+
 def resolve(name: str, options: Options) -> list[Kernel]:
     wanted = name.removeprefix("debian:")
-    if kernel := _recall(wanted, options):  # An exact package version never changes its meaning.
+    # An exact package version never changes its meaning.
+    if (kernel := _recall(wanted, options)) and _is_complete(kernel, wanted, options):
         return [structs.replace(kernel, name=name)]
     try:
         # A release that the mirror has dropped may still be cached.
@@ -86,12 +92,14 @@ def available(options: Options) -> list[Listing]:
         options.say(f"Listing only the cached Debian kernels{_because(error, options)}")
         offered = []
     # As in resolve, the mirror's build of a release wins over one that is only cached.
-    best = {_release(package): package for package in _cached_packages(options) + offered}
+    cached = _cached_packages(options)
+    versions = {package.version for package in cached}
+    best = {_release(package): package for package in cached + offered}
     return [
         Listing(
             name=f"debian:{_release(p)}",
             origin=_origin(p),
-            cached=bool(_recall(p.version, options)),
+            cached=p.version in versions,
         )
         for p in _images(best.values())
     ]
@@ -125,7 +133,8 @@ def fetch_package(name: str, options: Options, version: str | None = None) -> Pa
 
     def cached() -> Path | None:
         paths = [path for path in folder.glob("*.deb") if version in (None, path.stem)]
-        return max(paths, key=lambda path: version_key(path.stem), default=None)
+        paths.sort(key=lambda path: version_key(path.stem), reverse=True)
+        return next(filter(_may_be_sound, paths), None)
 
     def download(index: Index) -> Path:
         from . import _apt
@@ -140,13 +149,14 @@ def fetch_package(name: str, options: Options, version: str | None = None) -> Pa
             raise PackageGone(f"the Debian mirror has no package {what}. {hint}")
         package = max(fitting, key=lambda p: version_key(p.version))
         path = folder / f"{package.version}.deb"
-        if not path.is_file():
+        if not (path.is_file() and digests.check(path, package.sha256, "fetched")):
             with store.scratch() as work:
                 done = _apt.download(package, work, options.say).rename(work / path.name)
                 store.publish([done], folder)
+        store.save(path.with_suffix(".json"), _Download(sha256=package.sha256))
         return path
 
-    if version and (path := cached()):
+    if version and (path := cached()) and store.load(path.with_suffix(".json"), _Download):
         return path
     started = time.time()
     try:
@@ -154,11 +164,17 @@ def fetch_package(name: str, options: Options, version: str | None = None) -> Pa
             return download(_index.current(options, insist=lambda: not cached()))
         except PackageGone:
             return download(_index.newer_than(started, options))
-    except MirrorUnusable as error:
+    except (MirrorUnusable, PackageGone) as error:
         if not (path := cached()):
             raise
         options.say(f"Using cached {name} {path.stem}{_because(error, options)}")
         return path
+
+
+def _may_be_sound(deb: Path) -> bool:
+    """One without a digest still has its compression's checksums, which unpacking checks."""
+    known = store.load(deb.with_suffix(".json"), _Download)
+    return not known or digests.check(deb, known.sha256, "fetched")
 
 
 def _flavour(options: Options) -> str:
@@ -169,7 +185,11 @@ def _offered(index: Index, options: Options) -> list[Package]:
     """Return the packages of the wanted flavour. The index holds only what guests need."""
     if not options.machine:
         return index.packages
-    return _scanned(tuple(index.lists), options.machine.flavour, index.time)
+    try:
+        return _scanned(tuple(index.lists), options.machine.flavour, index.time)
+    except ListDamaged:
+        index = _index.newer_than(time.time(), options)
+        return _scanned(tuple(index.lists), options.machine.flavour, index.time)
 
 
 @functools.cache
@@ -214,7 +234,8 @@ def _obtainable(options: Options) -> list[Package]:
 
 
 def _obtain(package: Package, index: Index, options: Options) -> Kernel:
-    if kernel := _recall(package.version, options, package.sha256):
+    kernel = _recall(package.version, options, package.sha256)
+    if kernel and _is_complete(kernel, package.version, options):
         return kernel
 
     from . import _apt, _packages
@@ -325,26 +346,41 @@ def _cached_path(version: str, options: Options) -> Path:
     return cache_dir() / "debian" / kind / f"{version.replace('/', '_')}.json"
 
 
+def _entry(path: Path) -> _Cached | None:
+    entry = store.load(path, _Cached, or_unsealed=True)
+    return entry if entry and entry.package.version == path.stem else None
+
+
 def _recall(version: str, options: Options, package_sha256: str | None = None) -> Kernel | None:
-    cached = store.load(_cached_path(version, options), _Cached)
-    if cached and package_sha256 in (None, cached.package.sha256):
-        kernel = store.find(cached.sha256)
-        return kernel and _described(kernel, cached.package)
+    path = _cached_path(version, options)
+    cached = _entry(path)
+    if not cached or package_sha256 not in (None, cached.package.sha256):
+        return None
+    kernel = store.find(cached.sha256)
+    # An entry without a digest must at least lead to the release that its package is named for.
+    if kernel and (cached.package.name.endswith(kernel.release) or store.load(path, _Cached)):
+        return _described(kernel, cached.package)
     return None
 
 
+def _is_complete(kernel: Kernel, version: str, options: Options) -> bool:
+    """If not, its package is fetched again where that can be done."""
+    cached = store.load(_cached_path(version, options), _Cached)
+    if not cached or store.is_adopted(kernel):
+        return False
+    return not options.machine or store.has_modules_of(kernel, cached.package.sha256)
+
+
 def _cached_packages(options: Options) -> list[Package]:
-    entries = (
-        store.load(path, _Cached) for path in _cached_path("any", options).parent.glob("*.json")
-    )
-    return _images(entry.package for entry in entries if entry and store.find(entry.sha256))
+    entries = map(_entry, _cached_path("any", options).parent.glob("*.json"))
+    return _images(entry.package for entry in entries if entry and store.may_have(entry.sha256))
 
 
 def _names(images: list[Package]) -> list[str]:
     return [f"debian:{name}" for p in images for name in (_line(p), _release(p), p.version)]
 
 
-def _because(error: MirrorUnusable, options: Options) -> str:
+def _because(error: InputError, options: Options) -> str:
     return " (offline)." if options.offline else f": {error}"
 
 

@@ -1,18 +1,33 @@
 """Kernels built from Debian's source packages: `debian-source:6.1`, `debian-source:6.1.170`."""
 
 import re
+import subprocess
+from pathlib import Path
 
 from kerndrift_analysis.errors import InputError
 from kerndrift_analysis.records import Kernel
 
-from .. import archives, store
+from .. import archives, cache, digests
 from ..building import tarball
-from ..building.repo import Repo, open_repo
+from ..building.repo import Repo, environment, open_repo
 from ..building.variant import built
 from ..paths import cache_dir
 from . import Options, debian
 
 BUILDS = True
+
+
+def _is_sound(path: Path) -> bool:
+    if not path.is_dir():
+        return False
+    if digests.listed(path) is None:
+        # git's own hashes vouch for one that has no digests, but take far longer to check.
+        fsck = ["git", f"--git-dir={path}", "fsck", "--no-dangling", f"refs/heads/{tarball.BRANCH}"]
+        if subprocess.run(fsck, env=environment(), capture_output=True).returncode:
+            digests.report(path, "unpacked")
+            return False
+        digests.seal(path)
+    return digests.is_sound(path, "unpacked")
 
 
 def repository(wanted: str, options: Options) -> tuple[Repo, str]:
@@ -26,17 +41,19 @@ def repository(wanted: str, options: Options) -> tuple[Repo, str]:
     if not (home / f"{wanted}.git").is_dir():
         version = debian.package_version(package, wanted, options)
     path = home / f"{version}.git"
-    if not path.is_dir():
+    if not _is_sound(path):
         deb = debian.fetch_package(package, options, version)
         options.say(f"Unpacking {package} {version}, once.")
-        with store.scratch() as work:
+        with cache.scratch() as work:
             found = archives.extract(deb, str(deb), rf"usr/src/{package}\.tar\.\w+", work)
             if not found:
                 raise InputError(f"{deb} holds no source tarball. Name a git tree instead.")
             tarball.import_into(work / "git", next(iter(found.values())), f"{package} {version}")
+            digests.seal(work / "git")
             home.mkdir(parents=True, exist_ok=True)
-            if not path.is_dir():
-                (work / "git").rename(path)
+            with cache.locked(home):
+                if not _is_sound(path):
+                    cache.replace_folder(work / "git", path)
     return open_repo(str(path)), version
 
 

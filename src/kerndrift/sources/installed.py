@@ -45,6 +45,6 @@ def _images() -> dict[str, Path]:
 
 def _is_cached(image: Path) -> bool:
     try:
-        return store.find(store.digest(image)) is not None
+        return store.may_have(store.digest(image))
     except OSError:
         return False

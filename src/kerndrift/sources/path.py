@@ -31,6 +31,10 @@ def resolve(name: str, options: Options) -> list[Kernel]:
         raise InputError("the kernel's name is empty. See kerndrift list kernels.")
     path = Path(os.path.expanduser(typed)).absolute()  # noqa: PTH111 (Path's can raise)
     kernel = store.find(checksum) if checksum else None
+    if kernel and store.is_adopted(kernel):
+        # The file may have been rebuilt or removed since, which a pinned name outlives.
+        with suppress(InputError, OSError, RuntimeError):
+            _add(path.resolve(strict=True), typed, options)
     if kernel is None or (options.machine and not store.modules(kernel) and path.exists()):
         try:
             kernel = _add(path.resolve(strict=True), typed, options)

@@ -25,7 +25,13 @@ def resolve(name: str, options: Options) -> list[Kernel]:
     unpacked = store.recall(checksum)
     if unpacked and options.machine and not store.has_modules_of(unpacked, checksum):
         unpacked = None
-    kernel = store.find(checksum) or unpacked or _fetch(url, checksum, options)
+    try:
+        kernel = store.find(checksum) or unpacked or _fetch(url, checksum, options)
+    except InputError:
+        adopted = store.recall(checksum, or_adopted=True)
+        if not (adopted and store.is_adopted(adopted)):
+            raise
+        kernel = adopted
     return [structs.replace(kernel, name=name, pinned=f"{url}#sha256={checksum}", origin=url)]
 
 

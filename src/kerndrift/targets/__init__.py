@@ -24,6 +24,10 @@ class HostFault(WorkError):
     """This machine spoiled a boot, which so says nothing about its kernel and leaves no record."""
 
 
+class QemuFailed(HostFault):
+    """QEMU gave up by itself, as when it lacks memory or an accelerator."""
+
+
 @dataclass(frozen=True)
 class Watch:
     """A boot's link to whoever started it."""

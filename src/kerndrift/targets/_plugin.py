@@ -9,11 +9,10 @@ import msgspec
 from msgspec import structs
 
 from kerndrift_analysis import profiles
-from kerndrift_analysis.files import write_atomically
 from kerndrift_analysis.profiles import Profile
 from kerndrift_analysis.records import KERNEL_ONLY, Cost, Kernel, Metric, Result
 
-from .. import store
+from .. import digests, store
 from ..paths import binary
 from . import Outcome, Watch, _qemu
 
@@ -24,16 +23,26 @@ LOST = (
 _QUANTILES = 51
 # What the init leaves out of each line of /proc/kallsyms.
 _ADDRESS_START = b"ffffffff"
-_asked: set[str] = set()
+_asked: set[tuple[str, _qemu.Machine]] = set()
 
 
 def _option(path: Path | str) -> str:
     return str(path).replace(",", ",,")
 
 
-def _symbols(kernel: Kernel) -> Path:
+def _symbols(kernel: Kernel) -> Path | None:
     """Return the kernel's list of functions."""
-    return store.system_map(kernel) or store.folder(kernel) / "kallsyms"
+    return store.system_map(kernel) or store.kallsyms(kernel)
+
+
+def _lists(kernel: Kernel) -> list[Path]:
+    symbols = None if hindrance(None) else _symbols(kernel)
+    return [symbols, binary("kerndrift-bench.map")] if symbols else []
+
+
+def symbols_sha256(kernel: Kernel) -> list[str]:
+    """Return the digests of the lists by which the plugin would tell functions apart."""
+    return [digests.of_cached(path) for path in _lists(kernel)]
 
 
 def hindrance(kernel: Kernel | None) -> str:
@@ -42,7 +51,7 @@ def hindrance(kernel: Kernel | None) -> str:
         return f"this QEMU cannot load plugins ({problem}). Install one that can, as Debian's."
     if not kernel:
         return ""
-    if not _symbols(kernel).exists():
+    if not _symbols(kernel):
         return (
             f"{kernel.name} gave no symbols. Build it with CONFIG_KALLSYMS=y, or name its build "
             "tree or its unstripped vmlinux."
@@ -52,27 +61,28 @@ def hindrance(kernel: Kernel | None) -> str:
 
 def prepare(
     kernel: Kernel, machine: _qemu.Machine, watch: Watch, say: Callable[[str], None]
-) -> None:
-    """Ask the kernel for its symbols, unless they are known."""
-    if not hindrance(None) and not _symbols(kernel).exists() and kernel.sha256 not in _asked:
-        _asked.add(kernel.sha256)
+) -> bool:
+    """Ask the kernel for its symbols, unless they are known. Return False if it did not answer."""
+    if not hindrance(None) and not _symbols(kernel) and (kernel.sha256, machine) not in _asked:
         say(f"Reading the symbols of {kernel.name}, once.")
-        *lines, last = _qemu.run(machine, {}, [machine.boot_seconds], watch).output.splitlines(
-            keepends=True
-        ) or [b""]
-        if last != b"end\n":
-            return  # The boots that follow will say why.
+        output = _qemu.run(machine, {}, [machine.boot_seconds], watch).output
+        *lines, last = output.splitlines(keepends=True) or [b""]
         # An empty answer is not kept: a boot parameter may be what hid them.
-        if lines:
-            write_atomically(_symbols(kernel), b"".join(_ADDRESS_START + line for line in lines))
+        if lines and last == b"end\n":
+            store.add_kallsyms(kernel, b"".join(_ADDRESS_START + line for line in lines))
+        else:
+            _asked.add((kernel.sha256, machine))
+        if last != b"end\n":
+            return False  # The boots that follow will say why.
     if reason := hindrance(kernel):
         say(f"Warning: {reason} {LOST}")
+    return True
 
 
 def options(kernel: Kernel, out: str) -> tuple[str, ...]:
-    if hindrance(kernel):
+    if not (lists := _lists(kernel)):
         return ()
-    files = (binary("kerndrift-plugin.so"), _symbols(kernel), binary("kerndrift-bench.map"))
+    files = (binary("kerndrift-plugin.so"), *lists)
     return "-plugin", "file={},symbols={},symbols={},out={}".format(*map(_option, files), out)
 
 

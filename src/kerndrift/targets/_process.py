@@ -1,22 +1,25 @@
 """Running one boot's process under time-outs, and making a record of what it sent."""
 
+import errno
 import fcntl
 import os
 import re
+import resource
 import select
 import subprocess
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 from types import TracebackType
 
+from kerndrift_analysis.files import naming
 from kerndrift_analysis.records import Boot, Request, Result, Status
 
 from .. import payload
 from ..paths import binary
-from . import Stopped, Watch
+from . import HostFault, Stopped, Watch, _faults
 from ._divider import Divider
 
 _POLL_SECONDS = 0.25
@@ -34,7 +37,8 @@ class MemoryFile:
     def __init__(self, data: bytes = b"") -> None:
         self.fd = os.memfd_create("kerndrift")
         self.path = f"/dev/fd/{self.fd}"
-        with open(self.fd, "wb", closefd=False) as stream:
+        what = f"a boot's input, a memory file of {len(data) >> 10} KiB"
+        with naming(what), open(self.fd, "wb", closefd=False) as stream:
             stream.write(data)
 
     def append_only(self) -> None:
@@ -63,6 +67,9 @@ class Ending:
     console: bytes
     waited: float
     """The seconds after which it was given up on, or zero if it ended by itself."""
+    status: int = 0
+    paused: bool = False
+    """It, or the machine, stood still for a while."""
 
 
 def follow(
@@ -74,7 +81,10 @@ def follow(
     watch: Watch,
     to_stdout: bool = False,
 ) -> Ending:
-    """Run `command`, waiting `patience[n]` seconds for its nth line, and the last for the rest."""
+    """Run `command`, waiting `patience[n]` seconds for its nth line, and the last for the rest.
+
+    Without `to_stdout` it is QEMU, which opens `output` by name. Raises HostFault.
+    """
     started = datetime.now(UTC).isoformat(timespec="seconds")
     process = subprocess.Popen(
         [str(binary("kerndrift-tether")), str(os.getpid()), *command],
@@ -86,14 +96,16 @@ def follow(
         start_new_session=True,
     )
     lines, seen, waited = 0, 0, 0.0
-    since = time.monotonic()
+    name, clock = Path(command[0]).name if to_stdout else "QEMU", _faults.Stopwatch(process.pid)
     divider = watch.on_trace and Divider(output.fd, watch.on_trace)
     try:
         while True:
             ended = _ends_within(process, _POLL_SECONDS)
+            if not ended:
+                clock.tick()
             fresh = output.read(seen)
             seen += len(fresh)
-            since = time.monotonic() if fresh else since
+            clock.silence = 0 if fresh else clock.silence
             if divider:
                 divider.take(fresh)
             for _ in range(fresh.count(b"\n")):
@@ -104,16 +116,34 @@ def follow(
             allowed = patience[min(lines, len(patience) - 1)]
             if ended:
                 break
-            if time.monotonic() - since > allowed or console.size() > _LONGEST_CONSOLE:
-                waited = min(allowed, time.monotonic() - since)
+            _require_room(output, console, *others)
+            if clock.stopped_for > allowed:
+                raise HostFault(f"{name} was stopped by a signal, and not continued")
+            if clock.silence > allowed or console.size() > _LONGEST_CONSOLE:
+                waited = min(allowed, clock.silence) or _POLL_SECONDS
                 break
     finally:
         process.terminate()
         if not _ends_within(process, 2):
             process.kill()
             process.wait()
+    _require_room(output, console, *others)
+    words = console.read()
+    if not waited:
+        text = words.decode(errors="replace")
+        _faults.require_own_end(name, process.returncode, text, emulator=not to_stdout)
     frames = divider.finish(output.read(seen)) if divider else output.read()
-    return Ending(started, frames, console.read(), waited)
+    return Ending(started, frames, words, waited, process.returncode, clock.paused)
+
+
+def _require_room(*files: MemoryFile) -> None:
+    """QEMU drops in silence what it cannot write, and the guest would seem to have failed."""
+    limit = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
+    if limit != resource.RLIM_INFINITY and any(file.size() >= limit for file in files):
+        raise HostFault(
+            f"cannot write the boot's output, a memory file, past {limit >> 10} KiB: "
+            f"{os.strerror(errno.EFBIG)}. Raise ulimit -f"
+        )
 
 
 def _ends_within(process: subprocess.Popen[bytes], seconds: float) -> bool:
@@ -142,6 +172,7 @@ def patience(request: Request, boot_seconds: float, counted: bool) -> list[float
 
 
 def record(request: Request, ending: Ending) -> Boot:
+    """Raises HostFault."""
     frames = payload.frames(ending.output)
     start = frames[0].start if frames else None
     results = [frame.result for frame in frames if frame.result]
@@ -153,7 +184,8 @@ def record(request: Request, ending: Ending) -> Boot:
     if not start or len(results) < len(request.benchmarks) or stuck:
         status = "timed-out" if ending.waited else "failed"
         words = re.search(_LAST_WORDS, ending.console.decode(errors="replace"))
-        cause = f"no answer for {ending.waited:.0f} s" if ending.waited else "it ended early"
+        early = f"it ended early, with status {ending.status}"
+        cause = f"no answer for {ending.waited:.0f} s" if ending.waited else early
         cause = words[0].strip() if words else cause
         reason = f"did not start: {cause}"
         if start and len(results) == len(request.benchmarks):
@@ -165,6 +197,10 @@ def record(request: Request, ending: Ending) -> Boot:
     elif detached and detached.status != "ok":
         # Some of the benchmarks ran without the programs, and nothing tells which.
         status, reason, results = "failed", detached.reason, []
+    # A guest's own clock stands still with it. A real one goes on, and trips the time-outs.
+    timed = start and start.clock.source != "icount"
+    if ending.paused and timed and (results or status != "ok"):
+        raise HostFault("it was suspended while it was being timed")
     return Boot(
         request=request,
         status=status,
