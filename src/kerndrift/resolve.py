@@ -149,7 +149,7 @@ def restore(lock: Lock, plan: Plan, options: sources.Options) -> None:
             changes = [
                 v.configs for v in lock.variants if v.kernel and v.kernel.name == kernel.name
             ]
-            recipe = variants.with_recipe(options, plan)
+            recipe = variants.as_built(variants.with_recipe(options, plan), kernel)
             recipe = variants.like_debian(recipe, *_origin(kernel), changes)
             lost.append((kernel, _Builder(kernel.pinned, kernel.pinned, recipe), variant.configs))
     _build_ahead(((builder, change) for _, builder, change in lost), plan, options)
@@ -284,6 +284,7 @@ def _booted(
     wanted = list(dict.fromkeys(wanted))
     worktree = any(name.endswith(_WORKTREE) for name, _ in wanted)
     options = replace(variants.with_recipe(options, plan), beside_worktree=worktree)
+    options = variants.with_compiler(options, (name for name, _ in wanted))
     builders = {
         name: _builder(name, [c for n, c in wanted if n == name], plan, options)
         for name in dict.fromkeys(name for name, _ in wanted)

@@ -68,9 +68,9 @@ def _measured(names: list[str], arguments: argparse.Namespace) -> dict[str, Side
         raise InputError(f"'{arguments.benchmark}' is several benchmarks. Name one to explain.")
     arguments.benchmark = first.name
     target = "count" if asked.target == "auto" else asked.target
+    options = source_options(arguments)  # Before QEMU is looked at, which may fetch one.
     if target == "count" and (reason := _plugin.hindrance(None)):
         raise InputError(f"cannot explain: {reason}")
-    options = source_options(arguments)
     for name in names:
         require_single(name)
     keys = {"variants": names, "benchmarks": [arguments.benchmark], "target": target}

@@ -50,7 +50,7 @@ def _unbuilt(source: str, options: sources.Options) -> Iterator[BuildItem]:
                 repository=(str(repo.path), str(repo.git_dir), str(repo.objects)),
                 tree=tree,
                 recipe=msgspec.msgpack.encode(wanted),
-                compiler=kbuild.compiler(),
+                compiler=kbuild.compiler(wanted.cc),
             )
 
 

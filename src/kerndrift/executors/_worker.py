@@ -86,15 +86,15 @@ def _build(item: BuildItem, node: str) -> Reply:
     from ..building.recipe import OptionLost, Recipe
     from ..building.repo import Repo
 
-    if kbuild.compiler() != item.compiler:
+    recipe = msgspec.msgpack.decode(item.recipe, type=Recipe)
+    if (compiler := kbuild.compiler(recipe.cc)) != item.compiler:
         raise InputError(
-            f"the compiler is {kbuild.compiler()}, not {item.compiler} as on the submitting "
+            f"the compiler is {compiler}, not {item.compiler} as on the submitting "
             "machine. Install the same on both, or choose other nodes with --sbatch."
         )
     repo = Repo(*map(Path, item.repository))
     if not appears(repo.objects):
         raise InputError(f"cannot see {repo.path}. Move it to a file system that the nodes share.")
-    recipe = msgspec.msgpack.decode(item.recipe, type=Recipe)
     try:
         kernel = kbuild.build(repo, item.tree, recipe, item.label, progress.say)
     except (kbuild.BuildFailed, OptionLost):

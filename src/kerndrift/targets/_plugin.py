@@ -14,6 +14,7 @@ from kerndrift_analysis.records import KERNEL_ONLY, Cost, Kernel, Metric, Result
 
 from .. import digests, store
 from ..paths import binary
+from ..progress import say_once
 from . import Outcome, Watch, _qemu
 
 LOST = (
@@ -94,6 +95,9 @@ def merged(outcome: Outcome, output: bytes) -> Outcome:
     if (state := boot.environment) and state.attached and state.attached.status == "ok":
         attached = structs.replace(state.attached, cost=_cost(next(lines, None)))
         boot = structs.replace(boot, environment=structs.replace(state, attached=attached))
+    asked = boot.request
+    kernel = asked.variant.kernel if asked and not asked.settings.trace else None
+    was_on = kernel and _lists(kernel)
     found, results = {}, []
     for result in boot.benchmarks:
         line = next(lines, None)
@@ -101,6 +105,8 @@ def merged(outcome: Outcome, output: bytes) -> Outcome:
         if profile and result.status == "ok" and len(profile.samples) == result.samples:
             found[result.name] = profile
             result = _counted(result, profile)
+        elif result.status == "ok" and was_on:
+            say_once(f"Warning: the plugin did not count {result.name}. {LOST}")
         results.append(result)
     if boot.detached and boot.detached.status == "ok":
         detached = structs.replace(boot.detached, cost=_cost(next(lines, None)))

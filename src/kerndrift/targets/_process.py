@@ -80,6 +80,7 @@ def follow(
     patience: Sequence[float],
     watch: Watch,
     to_stdout: bool = False,
+    inherited: Sequence[int] = (),
 ) -> Ending:
     """Run `command`, waiting `patience[n]` seconds for its nth line, and the last for the rest.
 
@@ -91,7 +92,7 @@ def follow(
         stdin=subprocess.DEVNULL,
         stdout=output.fd if to_stdout else console.fd,
         stderr=console.fd,
-        pass_fds=[file.fd for file in (output, console, *others)],
+        pass_fds=[*(file.fd for file in (output, console, *others)), *inherited],
         # Ctrl-C then reaches only us, and cannot be mistaken for the kernel's crash.
         start_new_session=True,
     )
