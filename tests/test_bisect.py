@@ -2,7 +2,13 @@
 
 import os
 
+import pytest
+
 from kerndrift import sources, store
+from kerndrift.plan import Plan
+from kerndrift.search import session
+from kerndrift.targets import Outcome, kvm
+from kerndrift_analysis.records import Boot, Clock, Environment, Metric, Result
 from kernel_files import write
 
 COUNT = ("--target", "count")
@@ -25,6 +31,27 @@ def test_the_boot_parameter_that_costs_is_found_and_the_search_resumes(kerndrift
     assert done.stdout.startswith("getpid is slower without pti=off.")
     assert done.stdout == (kerndrift.folder / "out/report.txt").read_text()
     assert "another bisection" in kerndrift.refusal(*command, "--seed", 1)
+
+
+@pytest.mark.parametrize(("cost", "outcome"), [(0, "inconclusive"), (400, "found")])
+def test_a_change_of_clock_is_named_and_is_no_step(tmp_path, kernels, monkeypatch, cost, outcome):
+    def perform(request, watch):
+        late = request.variant.kernel.pinned == kernels[1]
+        source, overhead = ("clock_gettime", 60) if late else ("rdtsc", 20)
+        clock = Clock(source=source, unit="ns", ticks_per_unit=1, step=1, overhead=overhead)
+        time = Metric(unit="ns", better="lower", value=80 + overhead + cost * late, converged=True)
+        result = Result(name="getpid", status="ok", primary="time", metrics={"time": time})
+        boot = Boot(request=request, environment=Environment(), clock=clock, benchmarks=(result,))
+        return Outcome(boot, {})
+
+    monkeypatch.setattr(kvm.TARGET, "perform", perform)
+    monkeypatch.setattr(kvm.TARGET, "prepare", lambda *_: None)
+    plan = Plan(variants=tuple(kernels), benchmarks=("getpid",), target="kvm", max_boots=6)
+    with session.opened(plan, tmp_path / "out", sources.Options(), None) as (prober, good, bad):
+        how = {"between": [good.name], "source": None, "every": False, "budget": None}
+        found = session.bisect(prober, good, bad, **how)
+    assert found.outcome == outcome
+    assert "the clocks differ: rdtsc to clock_gettime" in " ".join(found.notes)
 
 
 def test_ends_that_do_not_differ_are_not_reproduced(kerndrift, kernels):

@@ -131,6 +131,66 @@ def test_a_changed_governor_is_pointed_out(kerndrift, write, target):
     assert "governor performance to powersave" in flowed(kerndrift("compare", base, new).stdout)
 
 
+def amend(run, pattern, part, **fields):
+    """Change a part of the boots that match, or with None the boots themselves."""
+    for path in (run / "boots").glob(f"{pattern}.boot.json"):
+        boot = json.loads(path.read_text())
+        (boot[part] if part else boot).update(fields)
+        path.write_text(json.dumps(boot))
+
+
+@pytest.mark.parametrize("pattern", ["1-*", "1-3"])
+@pytest.mark.parametrize(
+    ("part", "fields", "words"),
+    [
+        ("clock", {"source": "clock_gettime"}, "the clocks differ: rdtsc to "),
+        ("environment", {"cpus": 4}, "b against a: also differs in CPU count 0 to "),
+        ("environment", {"cpu": "other"}, "also differs in cpu guest to "),
+        ("environment", {"microcode": "0x9"}, "also differs in microcode unknown to "),
+        ("host", {"cpus": 4}, "the host also differs in CPU count 0 to "),
+        ("host", {"microcode": "0x9"}, "whatever the kernel did: microcode 0x1 to "),
+        ("host", {"core_kind": "little"}, "whatever the kernel did: kind of core big to "),
+        (None, {"vcpus": [3, 1]}, "under the guest's unpinned to "),
+    ],
+)
+def test_what_differs_beside_the_kernel_is_named(kerndrift, write, pattern, part, fields, words):
+    run = write("run", getpid(a=100, b=150), "kvm", core_kind="big")
+    amend(run, pattern, part, **fields)
+    (note,) = kerndrift.json("compare", run, "--force")["notes"]
+    assert words in note and ("among the boots of b" in note) == (pattern == "1-3")
+
+
+def test_a_plain_boot_on_one_side_is_named_in_the_report_too(kerndrift, write):
+    run = write("run", getpid(a=100, b=150))
+    amend(run, "1-*", None, slow_boot="it hung")
+    assert "b took the plain way: it hung" in flowed(kerndrift("compare", run).stdout)
+    kerndrift("report", run, "--out", "report.md")
+    assert "took the plain way" in (kerndrift.folder / "report.md").read_text()
+
+
+def test_a_kind_of_core_that_was_not_told_matters_only_on_another_cpu(kerndrift, write):
+    untold = write("untold", getpid(k=100), "local", pinned_cpu=23)
+    same = write("same", getpid(k=100), "local", pinned_cpu=23, core_kind="little")
+    other = write("other", getpid(k=60), "local", pinned_cpu=15, core_kind="big")
+    assert not kerndrift.json("compare", untold, same)["refusals"]
+    assert "kind of core unknown to big" in kerndrift.refusal("compare", untold, other)
+
+
+@pytest.mark.parametrize("pattern", ["1-*", "0-*"])
+def test_no_verdict_rests_on_the_overhead_of_another_clock(kerndrift, write, pattern):
+    before = {"dearer": 100, "masked": 100, "long": 10_000, "steady": 10_000}
+    after = {"dearer": 125, "masked": 100, "long": 12_000, "steady": 10_025}
+    run = write("run", {"a": before, "b": after}, "kvm")
+
+    def verdicts():
+        return [verdict for _, _, verdict in steps(kerndrift.json("compare", run))]
+
+    assert verdicts() == ["slower", "unchanged", "slower", "slower"]
+    amend(run, pattern, "clock", source="clock_gettime", overhead=26)
+    assert verdicts() == ["inconclusive", "inconclusive", "slower", "unchanged"]
+    assert "the clocks differ, which alone may" in flowed(kerndrift("compare", run).stdout)
+
+
 def test_counts_compare_across_machines(kerndrift, write):
     base, new = write("base", getpid(k=100)), write("new", getpid(k=100), host="b", bios="2")
     assert steps(kerndrift.json("compare", base, new)) == [("k", "k", "unchanged")]

@@ -5,13 +5,15 @@ from dataclasses import replace
 
 from msgspec import Struct, structs
 
-from . import patches, sides, tails
+from . import conditions, patches, sides, tails
 from .decide import Rule, Verdict, decide
+from .measured import clock_doubt
 from .model import Model, differing_events
 from .records import FAILURES, FORMAT, Result
 from .runs import Run
 from .sides import Pair, Side
 from .tails import Shift
+from .text import figure
 
 # Timed sides that were not interleaved differ by the machine's drift, which no number of boots
 # within them can show. docs/verdicts.md has the measurement behind these.
@@ -92,15 +94,16 @@ def compare(
         if not base.counted and not sides.interleaved(base, new):
             rule = replace(rule, bias=_DRIFT, drift=_DRIFT_PER_NOISE)
         status, reason = _hindrance(base, new)
-        if not reason and (obstacle := sides.obstacle(base, new)):
+        if not reason and (obstacle := conditions.obstacle(base, new)):
             if force:
                 notes.append(f"{title}: {obstacle}")
             else:
                 status, reason = "not-applicable", obstacle
                 refusals.append(f"{title}: {obstacle}")
+                notes += [f"{title}: {note}" for note in conditions.differences(base, new)]
         if not reason:
             notes += [f"{new.name}: {note}" for note in new.proof().notes]
-            notes += [f"{title}: {note}" for note in sides.caveats(base, new)]
+            notes += [f"{title}: {note}" for note in conditions.caveats(base, new)]
         unseen = "" if reason else sides.unseen(base, new)
         notes += [f"{title}: {unseen}"] * bool(unseen)
         exercised = {} if reason else patches.exercised(base, new)
@@ -226,8 +229,12 @@ def _judged(
     first = metrics[0][0]
     flipped = first.better == "higher"
     counts = base.counted and new.counted
-    step = max(before.step, after.step)
+    doubt = 0 if counts else clock_doubt(before, after)
+    step = max(before.step, after.step) + doubt
     decision = decide(values[flipped], values[not flipped], rule, counts=counts, step=step)
+    if doubt and decision.verdict == "inconclusive":
+        reason = f"the clocks differ, which alone may explain {figure(doubt)} {first.unit}"
+        decision = replace(decision, reason=f"{reason}; {decision.reason}")
     if base.imported or new.imported:
         reason = "an imported figure shows no noise; for a verdict, measure with kerndrift run"
         decision = replace(

@@ -8,6 +8,8 @@ from .records import FAILURES, Boot, Result
 # How the processes of a real workload happen to take turns moves its count, by up to 2% for the
 # apps. Two seeds may well hide that, and a user's own command may vary more.
 _SCHEDULING = 0.06
+# A clock's overhead is measured back to back. Around real work it also costs cache and TLB entries.
+_OVERHEADS = 2
 
 
 def jump(boot: Boot, result: Result) -> float:
@@ -31,6 +33,9 @@ class Measured:
     """The good results by seed, which the timed boots of one turn share."""
     step: float = 0
     """The largest `jump`."""
+    clocks: set[str] = field(default_factory=set)
+    overhead: float = 0
+    """The most that reading the clock added to an operation."""
 
     def add(self, boot: Boot, result: Result) -> None:
         self.results.append(result)
@@ -39,6 +44,9 @@ class Measured:
         elif result.status == "ok":
             self.good.append(result)
             self.step = max(self.step, jump(boot, result))
+            if (clock := boot.clock) and result.metrics[result.primary].unit == clock.unit:
+                self.clocks.add(boot.clock_name())
+                self.overhead = max(self.overhead, clock.overhead / result.batch)
             if boot.request:
                 self.by_turn[boot.request.seed] = result
 
@@ -62,3 +70,10 @@ class Measured:
         names = {name for events in counted for name in events}
         columns = ((name, [events.get(name, 0) for events in counted]) for name in names)
         return {name: (min(counts), max(counts)) for name, counts in columns}
+
+
+def clock_doubt(*sides: Measured) -> float:
+    """Return how much of a difference among these figures their clocks alone could explain."""
+    if len({clock for side in sides for clock in side.clocks}) < 2:
+        return 0
+    return _OVERHEADS * max(side.overhead for side in sides)

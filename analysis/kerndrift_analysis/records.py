@@ -392,6 +392,12 @@ class Boot(Struct, frozen=True, kw_only=True):
     artifacts: dict[str, FileName] = {}
     """Files beside this record, by kind."""
 
+    def clock_name(self) -> str:
+        """Return the clock, with the kernel's clock source if it reads that."""
+        source = self.clock.source if self.clock else ""
+        behind = source == "clock_gettime" and self.environment and self.environment.clocksource
+        return f"{source} on {behind}" if behind else source
+
     def result(self, benchmark: str) -> Result | None:
         return next((result for result in self.benchmarks if result.name == benchmark), None)
 

@@ -1,7 +1,6 @@
-"""Which variants are compared with which, and whether their boots can be."""
+"""Which variants are compared with which."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,9 +12,6 @@ from .runs import Run
 
 IMPORTED = "imported"
 """The target of figures that another program measured."""
-
-_MACHINE = ("host", "cpu", "microcode", "bios", "hypervisor")
-_SETUP = ("governor", "smt", "thp", "clocksource", "filesystem")
 
 
 @dataclass(frozen=True)
@@ -128,79 +124,8 @@ def interleaved(base: Side, new: Side) -> bool:
     return base.run is new.run and (bool(base.variant.kernel) or len(reboots) <= 1)
 
 
-def _differences(environments: Iterable[Environment], facts: Iterable[str]) -> Iterator[str]:
-    seen = list(environments)
-    for fact in facts:
-        values = list(dict.fromkeys(environment.fact(fact) or "unknown" for environment in seen))
-        if len(values) > 1:
-            yield f"{fact} {' to '.join(values)}"
-
-
-def obstacle(base: Side, new: Side) -> str:
-    """Return why a difference between these sides could not be put down to the kernel."""
-    boots = [boot for boot in base.boots + new.boots if boot.clock]
-    units = list(dict.fromkeys(boot.clock.unit for boot in boots if boot.clock))
-    if len(units) > 1:
-        return f"one side is in {units[0]} and the other in {units[1]}"
-    if base.imported != new.imported:
-        return "one side was imported: another program measured it, on an unknown machine"
-    if base.counted:
-        changed = list(_differences(base.environments + new.environments, ["cpu"]))
-    elif base.variant.target != new.variant.target:
-        return f"one side ran on {base.variant.target} and the other on {new.variant.target}"
-    else:
-        machines = (machine for boot in boots if (machine := boot.host or boot.environment))
-        changed = list(_differences(machines, _MACHINE))
-    return f"the machine changed, whatever the kernel did: {', '.join(changed)}" if changed else ""
-
-
 def unseen(base: Side, new: Side) -> str:
     """Return what the target cannot see of the configs in which these sides differ."""
     differing = sorted({*base.variant.configs} ^ {*new.variant.configs}, key=lambda c: c.name)
     reasons = (config.partly_blind.get(new.variant.target) for config in differing)
     return "; ".join(dict.fromkeys(filter(None, reasons)))
-
-
-def caveats(base: Side, new: Side) -> Iterator[str]:
-    """Yield what a reader should know before believing a verdict on these sides."""
-    if base.imported or new.imported:
-        yield "imported figures did not take turns, and may be of different machines"
-        return
-    environments = base.environments + new.environments
-    if len({environment.binary_sha256 for environment in environments}) > 1:
-        yield "measured by different builds of kerndrift-bench"
-    if base.run.lock.settings.trace or new.run.lock.settings.trace:
-        yield "measured while tracing, which adds to every figure"
-    if not base.counted and not interleaved(base, new):
-        yield "the sides did not take turns, so the intervals allow for the machine's drift"
-    if len({boot.kbest for boot in base.boots + new.boots if boot.kbest}) > 1 and not base.counted:
-        yield "measured with different K-best settings"
-    kernels = base.variant.kernel, new.variant.kernel
-    if (
-        base.name == new.name
-        and kernels[0]
-        and kernels[1]
-        and kernels[0].sha256 != kernels[1].sha256
-    ):
-        yield f"one name, but two images: {kernels[0].origin}, and {kernels[1].origin}"
-    programs = [{t.name: t.program for t in side.run.lock.benchmarks} for side in (base, new)]
-    for name, program in programs[0].items():
-        if programs[1].get(name, program) != program:
-            yield f"{name} ran other files or arguments on each side, which moves its figure"
-    if changed := list(_differences(environments, _SETUP)):
-        yield f"also differs in {', '.join(changed)}"
-    hosts = [boot.host for boot in base.boots + new.boots if boot.host]
-    if changed := list(_differences(hosts, ("release", *_SETUP))):
-        yield f"the host also differs in {', '.join(changed)}"
-    old, fresh = (
-        side.variant.kernel.build if side.variant.kernel else None for side in (base, new)
-    )
-    if old and fresh:
-        if old.compiler != fresh.compiler:
-            yield f"built by different compilers: {old.compiler} and {fresh.compiler}"
-        asked = any(c.kconfig or c.base for side in (base, new) for c in side.variant.configs)
-        if old.kconfig_sha256 != fresh.kconfig_sha256 and not asked:
-            yield "the resolved Kconfig differs too; kerndrift explain lists how"
-    local = [side for side in (base, new) if side.variant.target == "local" and side.boots]
-    if any(len({environment.boot_id for environment in side.environments}) == 1 for side in local):
-        yield "rests on one real boot a side: on local, a boot is only a new process"

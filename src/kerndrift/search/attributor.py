@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import structs
 
-from kerndrift_analysis import explain, sides
+from kerndrift_analysis import conditions, explain
 from kerndrift_analysis.attribution import Attribution, Gap, Other, Share, Untried
 from kerndrift_analysis.causes import System
 from kerndrift_analysis.compare import compare
@@ -138,7 +138,8 @@ class Attributor:
             yield Untried(cause=cause, reason=self.prober.skipped[point], variant=point.name)
 
     def _notes(self) -> Iterator[str]:
-        yield from sides.caveats(*map(self.prober.side, self.ends))
+        base, new = map(self.prober.side, self.ends)
+        yield from filter(None, [conditions.obstacle(base, new), *conditions.caveats(base, new)])
         booted = {name for name, (_, trial) in self.loop.others.items() if trial}
         booted |= {step.move.cause for step in self.loop.steps}
         for cause in causes.load():

@@ -1,12 +1,13 @@
 """One bisection: confirm the ends, find the steps, and confirm and explain the largest."""
 
 import math
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
 from msgspec import structs
 
-from kerndrift_analysis import explain
+from kerndrift_analysis import conditions, explain
 from kerndrift_analysis.bisection import Bisection, Change, FoundStep, Tried
 from kerndrift_analysis.compare import compare
 from kerndrift_analysis.decide import Decision
@@ -72,8 +73,23 @@ class Bisector:
             result = self._search(result, good, bad)
         qemu = next((boot.qemu for boot in self.prober.boots), "")
         return structs.replace(
-            result, unit=self.prober.unit, qemu=qemu, boots=self.oracle.boots, tried=self._tried()
+            result,
+            unit=self.prober.unit,
+            qemu=qemu,
+            boots=self.oracle.boots,
+            tried=self._tried(),
+            notes=(*result.notes, *self._conditions(result)),
         )
+
+    def _conditions(self, result: Bisection) -> Iterator[str]:
+        """Yield what differs, other than the kernel, between the ends and across each step."""
+        points = {point.name: point for point in self.prober.resolved}
+        pairs = [(result.good, result.bad), *((s.last_good, s.first_bad) for s in result.steps)]
+        for good, bad in dict.fromkeys(pairs):
+            if good in points and bad in points:
+                base, new = self.prober.side(points[good]), self.prober.side(points[bad])
+                found = conditions.obstacle(base, new), *conditions.differences(base, new)
+                yield from (f"{bad} against {good}: {note}." for note in found if note)
 
     def _search(self, result: Bisection, good: Point, bad: Point) -> Bisection:
         ends = self.oracle.differ(good, bad)

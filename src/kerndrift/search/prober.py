@@ -11,7 +11,7 @@ import msgspec
 from kerndrift_analysis.compare import cost_metric, failures
 from kerndrift_analysis.errors import InputError
 from kerndrift_analysis.files import write_atomically
-from kerndrift_analysis.measured import jump
+from kerndrift_analysis.measured import Measured, clock_doubt
 from kerndrift_analysis.model import Model
 from kerndrift_analysis.records import Boot, Lock, Variant
 from kerndrift_analysis.runs import Run
@@ -58,7 +58,11 @@ class Prober:
         return Run(tried, tuple(self.boots), self.folder)
 
     def step(self) -> float:
-        return max((jump(b, result) for b in self.boots for result in b.benchmarks), default=0)
+        everything = Measured()
+        for boot in self.boots:
+            for result in boot.benchmarks:
+                everything.add(boot, result)
+        return everything.step + clock_doubt(everything)
 
     def side(self, point: Point) -> Side:
         return Side.of(self.run, self.resolved[point])
