@@ -7,6 +7,7 @@ import functools
 import hashlib
 import os
 import shutil
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -147,3 +148,17 @@ def guarded(folder: Path, parts: Iterable[str], repair: str) -> Iterator[None]:
             seal(folder, parts)
         raise
     seal(folder, parts)
+
+
+@functools.cache
+def check_git_objects(folder: Path) -> None:
+    """Remove the loose objects that do not fit their names. git would never write them anew."""
+    for path in folder.glob("??/" + "[0-9a-f]" * 38 + "*"):
+        name = path.parent.name + path.name
+        with suppress(OSError, zlib.error):
+            content = zlib.decompress(path.read_bytes())
+            if hashlib.new("sha1" if len(name) == 40 else "sha256", content).hexdigest() == name:
+                continue
+        report(path, "made")
+        with suppress(OSError):
+            path.unlink()

@@ -17,7 +17,7 @@ from kerndrift_analysis.records import Kernel, Lock
 from kerndrift_analysis.runs import BOOTS_FOLDER, LOCK_NAME, Run, read_stored
 from kerndrift_analysis.text import shell_path
 
-from . import folders, payload, progress, pruning, resolve, rounds, sources, store
+from . import cache, digests, folders, payload, progress, pruning, resolve, rounds, sources, store
 from .measure import Measurer
 from .plan import Plan
 
@@ -69,6 +69,16 @@ def held(folder: Path) -> Iterator[None]:
         ):
             write_atomically(RESULTS / ".gitignore", b"*\n")
         yield
+
+
+@contextmanager
+def cached(home: Path) -> Iterator[Path]:
+    """Lend a folder for results inside `home`, which is in the cache. Damage empties it."""
+    with pruning.kept_away(progress.say):
+        with cache.writing():
+            home.mkdir(parents=True, exist_ok=True)
+        with cache.locked(home), digests.guarded(home, ["results"], "measured"):
+            yield home / "results"
 
 
 def stored_lock(folder: Path, plan: Plan) -> Lock | None:
