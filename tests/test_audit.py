@@ -31,7 +31,8 @@ def parsed(options):
 
 def write(path, release, options, arch="x86"):
     header = f"#\n# Linux/{arch} {release} Kernel Configuration\n#\n" if release else ""
-    data = (header + lines(options)).encode()
+    # What a whole config has, as one that is cut short does not.
+    data = (header + lines(options) + lines("HAS_IOMEM") * bool(release)).encode()
     path.parent.mkdir(exist_ok=True)
     path.write_bytes(gzip.compress(data) if path.suffix == ".gz" else data)
     return path
@@ -181,7 +182,7 @@ def test_a_debug_option_is_flagged_only_while_it_is_active(kerndrift, tmp_path):
 def test_what_a_file_does_not_say_is_unknown(kerndrift, tmp_path):
     write(tmp_path / "config-3.12.1-generic", "", "RETPOLINE !USERFAULTFD")
     write(tmp_path / "arm", "6.1.1", "MEMCG", arch="arm64")
-    write(tmp_path / "nameless", "", "HAVE_PCI")
+    write(tmp_path / "nameless", "", "HAVE_PCI HAS_IOMEM")
     found = kerndrift.json("audit", "nameless", "arm", "config-3.12.1-generic")["kernels"]
     fragment, arm, nameless = (kernel["causes"] for kernel in found)
     assert found[0]["release"] == "3.12.1"

@@ -231,7 +231,7 @@ def test_a_policy_holds_on_every_kernel_of_a_series(tool):
         ("[instructions]\nXDP = 5", "has no budget for counted (xdp)"),
         ("[ns]\nxdp = 5", "has no budgets in instructions"),
         ("[instruction]\nxdp = 5", "Did you mean 'instructions'?"),
-        ("[instructions]\nxdp = -5", "line 2"),
+        ("[instructions]\nxdp = -5", "bad instructions"),
         ("[instructions]", "has no budget"),
     ):
         (tool.folder / "policy.toml").write_text(text)

@@ -11,7 +11,6 @@ import pytest
 from kerndrift import configs, models, plan
 from kerndrift_analysis import history, kconfig, profiles, runs, stored
 from kerndrift_analysis.errors import InputError
-from kerndrift_analysis.inputs import DEEPEST
 
 SAVED = {
     "bom": lambda text: text.encode("utf-8-sig"),
@@ -139,40 +138,41 @@ def test_depth_and_format_are_limited_and_fields_may_be_added(tmp_path, kind):
         inner = json.dumps(["\\", '"' + "[{" * 99])
         return f'{{"added": {"[" * (levels - 2)}{inner}{"]" * (levels - 2)},{clean[1:]}'
 
-    place(tmp_path, kind).write_text(nested(DEEPEST))
+    place(tmp_path, kind).write_text(nested(100))
     assert read(place(tmp_path, kind)) == figure
-    for text in (nested(DEEPEST + 1), "[" * 100_000):
-        assert f"limit of {DEEPEST} levels" in refusal(tmp_path, kind, text)
+    assert "nests too deep" in refusal(tmp_path, kind, nested(500_000))
+    many = f'{{"added": [{"[]," * 4_000_000}[]],{clean[1:]}'
+    assert "too many values, over the limit" in refusal(tmp_path, kind, many)
     assert "has format 2" in refusal(tmp_path, kind, '{"benchmarks": 5, "format": 2}')
 
 
 @pytest.mark.parametrize(
-    ("line", "cause"),
+    ("line", "place", "cause"),
     [
-        ("margin = 2,5", "decimal point"),
-        ('margin = "2,5"', "bare number"),
-        ("margin = nan", "bad margin"),
-        ("Margin = 2", "Did you mean 'margin'?"),
-        ("raw = True", "lower case"),
-        ("target = \u201clocal\u201d", "straight quotes"),
-        ("target = local", "in quotes"),
-        ("seed =\xa01", "invisible character"),
-        ("sizes.read = 0", "bad sizes"),
-        ("lab.Jobs = 1", "unknown field Jobs"),
-        pytest.param("a = " + "[" * 5000, "32 levels", id="arrays"),
-        pytest.param("a." * 100_000 + "a = 1", "32 levels", id="dots"),
-        ("# caf\udce9", "not UTF-8"),
+        ("margin = 2,5", "line 6", "decimal point"),
+        ('margin = "2,5"', "bad margin", "bare number"),
+        ("margin = nan", "bad margin", "> 0"),
+        ("Margin = 2", "key 'Margin'", "Did you mean 'margin'?"),
+        ("raw = True", "line 6", "lower case"),
+        ("target = \u201clocal\u201d", "line 6", "straight quotes"),
+        ("target = local", "line 6", "in quotes"),
+        ("seed =\xa01", "line 6", "invisible character"),
+        ("sizes.read = 0", "bad sizes", ">= 1"),
+        ("lab.Jobs = 1", "bad lab", "unknown field Jobs"),
+        pytest.param("a = " + "[" * 5000, "nest", "limit of 80 levels", id="arrays"),
+        pytest.param("a." * 100_000 + "a = 1", "nest", "limit of 80 levels", id="dots"),
+        ("# caf\udce9", "line 6", "not UTF-8"),
     ],
 )
-def test_a_slip_in_a_plan_is_named_with_its_line(tmp_path, line, cause):
+def test_a_slip_in_a_plan_is_named_with_its_line_or_key(tmp_path, line, place, cause):
     text = f'kernels = [ # [\n  "a]", \'b"\',\n]\ncmdline = """\n["""\n{line}\nk = 3\n'
     message = refusal(tmp_path, "plan", text.encode(errors="surrogateescape"))
-    assert "line 6" in message and cause in message
+    assert place in message and cause in message
 
 
 def test_a_check_may_gain_a_field_in_a_run_but_not_in_a_config(tmp_path):
     text = 'cmdline = "a"\n[[checks]]\nfact = "cpu"\nmatch = "x"\n'
-    assert "line 4" in refusal(tmp_path, "config", text)
+    assert "checks[0]" in refusal(tmp_path, "config", text)
     run = lock("a", configs=[{"checks": [{"fact": "cpu", "added": 1}]}])
     (tmp_path / "run.json").write_text(pretty(run))
     assert runs.load(tmp_path).lock.variants[0].configs[0].checks[0].fact == "cpu"
@@ -188,19 +188,17 @@ def test_a_kconfig_line_that_would_be_misread_is_named(tmp_path, line):
 @pytest.mark.parametrize(
     ("value", "cause"),
     [
-        ("75,5", "decimal comma"),
-        ("NaN", "NaN and Infinity"),
-        ("-Infinity", "NaN and Infinity"),
+        ("75,5", "75,5"),
+        ("NaN", "NaN"),
+        ("-Infinity", "-Infinity"),
         ("-1", ">= 0"),
         ("1e300", "<= 1e+30"),
         ('"75"', "got str"),
     ],
 )
-def test_a_bad_figure_is_named_with_its_line(tmp_path, value, cause):
-    clean = pretty(boot())
-    line = clean[: clean.index("75.5")].count("\n") + 1
-    message = refusal(tmp_path, "boot", clean.replace("75.5", value))
-    assert f"line {line}:" in message and cause in message
+def test_a_bad_figure_is_named_with_its_place(tmp_path, value, cause):
+    message = refusal(tmp_path, "boot", pretty(boot()).replace("75.5", value))
+    assert cause in message and ("(byte " in message or "benchmarks[0].metrics" in message)
 
 
 def test_a_profile_without_samples_is_refused(tmp_path):

@@ -33,6 +33,8 @@ class Audited(Struct, frozen=True, kw_only=True):
     configs: tuple[str, ...]
     booted: bool
     """Whether the kernel itself said which mitigations it uses on its CPU."""
+    incomplete: bool = False
+    """Whether its Kconfig was cut short."""
     causes: dict[str, State]
     debug: tuple[str, ...]
     evidence: dict[str, str]
@@ -63,17 +65,26 @@ def described(name: str, text: str | None, release: str = "", file_name: str = "
     header, named = _HEADER.search(text), _IN_NAME.search(file_name)
     release = release or (header[2] if header else named[0] if named else "")
     options = kconfig.by_current_name(text)
-    # Nobody writes the options that have no prompt, so only a resolved config has them.
-    partial = not header and not any(option.startswith("CONFIG_HAVE_") for option in options)
+    incomplete = kconfig.is_incomplete(text)
+    partial = incomplete or not kconfig.is_generated(text)
     notes = []
-    if partial:
+    if incomplete:
+        notes.append(
+            f"its Kconfig is {kconfig.INCOMPLETE}. The options that it leaves out are unknown. "
+            "Copy the whole file again"
+        )
+    elif partial:
         notes.append("a fragment or defconfig. Name the .config that make olddefconfig makes of it")
     if not release:
         notes.append("no version in its header or name. Name the file as config-6.1")
     return Subject(
         name=name,
         system=System(
-            options=options, spelled=kconfig.former_names(text), partial=partial, release=release
+            options=options,
+            spelled=kconfig.former_names(text),
+            partial=partial,
+            incomplete=incomplete,
+            release=release,
         ),
         arch=(header and header[1]) or "",
         notes=tuple(notes),
@@ -96,6 +107,7 @@ def _audited(subject: Subject, known: Known) -> Audited:
         release=system.release,
         configs=subject.configs,
         booted=bool(system.environment and system.environment.mitigations),
+        incomplete=system.incomplete,
         causes={name: finding.state for name, finding in causes.items()},
         debug=tuple(debug),
         evidence={name: finding.evidence for name, finding in (causes | debug).items()},

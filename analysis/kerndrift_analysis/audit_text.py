@@ -28,6 +28,8 @@ def _print_one(out: Console, kernel: Audited, known: Known) -> None:
     unknown = [cause.name for cause in known.causes if kernel.causes[cause.name] == "unknown"]
     release = f" (Linux {kernel.release})" * bool(kernel.release)
     paragraph(out, f"{kernel.name}{release} has {len(costly)} of {len(known.causes)} known causes")
+    if kernel.incomplete:
+        paragraph(out, f"Its Kconfig is incomplete, so {len(unknown)} more are unknown.")
     if costly:
         table = Table.grid(padding=(0, 2))
         for last in (False, False, False, True):
@@ -143,5 +145,8 @@ def print_audit(out: Console, audit: Audit, known: Known) -> None:
         _print_one(out, kernels[0], known)
     else:
         _print_timeline(out, audit, known, labels)
-    section(out, "Debug options left on", list(_debug(kernels, known, labels)) or ["none found"])
+    none = "none found"
+    if any(kernel.incomplete for kernel in kernels):
+        none += ", but an incomplete Kconfig may hide some"
+    section(out, "Debug options left on", list(_debug(kernels, known, labels)) or [none])
     section(out, "Notes", _notes(kernels, labels))

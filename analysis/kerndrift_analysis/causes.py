@@ -14,6 +14,7 @@ State = Literal["on", "off", "unknown"]
 
 # Every other parameter takes the last value that it was given.
 _CUMULATIVE = ("cgroup_disable", "cgroup_enable")
+_CUT_SHORT = "the Kconfig is incomplete"
 
 
 class Rule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -75,6 +76,8 @@ class System:
     """This kernel's names for the options that have been renamed since."""
     partial: bool = False
     """The options are a fragment or a defconfig, so one that is left out may have any value."""
+    incomplete: bool = False
+    """They are partial because the file was cut short."""
     cmdline: str = ""
     release: str = ""
     environment: Environment | None = None
@@ -100,6 +103,13 @@ class System:
             name = name.replace("-", "_")
             found[word if name in _CUMULATIVE else name] = name + equals + value
         return list(found.values())
+
+    @cached_property
+    def may_lack_parameters(self) -> bool:
+        """Tell whether the config was cut before its built-in command line."""
+        if not self.incomplete or (self.environment and self.environment.cmdline):
+            return False
+        return self.option("CMDLINE_BOOL") != "n" and self.option("CMDLINE") is None
 
     def option(self, name: str) -> str | None:
         """Return an option's value: empty if the kernel has no such option, None if unknown."""
@@ -145,7 +155,8 @@ def _built(rule: Rule, system: System) -> Iterator[tuple[bool | None, str]]:
             option = system.spelled.get(f"CONFIG_{name}", f"CONFIG_{name}")
             if value is None:
                 unread = system.options is None
-                yield None, "the Kconfig is unknown" if unread else f"{option} is left out"
+                why = _CUT_SHORT if system.incomplete else f"{option} is left out"
+                yield None, "the Kconfig is unknown" if unread else why
             else:
                 words = {"": f"no {option}", "n": f"{option} is not set"}
                 yield (value in values) == wanted, words.get(value, f"{option}={value}")
@@ -158,7 +169,10 @@ def _conditions(rule: Rule, system: System) -> Iterator[tuple[bool | None, str]]
         yield system.running, ""
     for pattern in rule.parameters:
         given = next((word for word in system.parameters if re.fullmatch(pattern, word)), "")
-        yield bool(given), given
+        if not given and rule.then == "on" and system.may_lack_parameters:
+            yield None, _CUT_SHORT
+        else:
+            yield bool(given), given
     yield from _built(rule, system)
     numbers = version(system.release)
     for bound, later, words in ((rule.since, True, "since"), (rule.before, False, "before")):

@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 from . import calltree, profiles
 from .calltree import Call, Function
 from .compare import Cell
-from .kconfig import Change, changes
+from .kconfig import INCOMPLETE, Change, changes, is_incomplete
 from .model import EVENTS, Model, apart
 from .records import FORMAT, Result
 from .sides import Side
@@ -214,7 +214,12 @@ def explain(
     before, after = _parameters(base), _parameters(new)
     old, fresh = (counters(side.results(cell.benchmark)) for side in (base, new))
     lacking = (r.counters_lacking for s in (base, new) for r in s.results(cell.benchmark))
-    known = kconfigs[0] is not None and kconfigs[1] is not None
+    cut = [
+        f"the Kconfig of {side.name} is {INCOMPLETE}"
+        for side, text in zip((base, new), kconfigs, strict=True)
+        if text is not None and is_incomplete(text)
+    ]
+    known = None not in kconfigs and not cut
     explanation = Explanation(
         benchmark=cell.benchmark,
         base=base.name,
@@ -226,7 +231,7 @@ def explain(
             "new": [word for word in after if word not in before],
         },
         kconfig=tuple(changes(*map(str, kconfigs))) if known else None,
-        notes=tuple(dict.fromkeys(filter(None, lacking))),
+        notes=tuple(dict.fromkeys(filter(None, [*lacking, *cut]))),
     )
     first, second = profiled(base, cell.benchmark), profiled(new, cell.benchmark)
     if not (first and second):

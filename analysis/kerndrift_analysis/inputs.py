@@ -1,24 +1,37 @@
 """Reading files that nobody vouches for: within limits, and as people's tools save text."""
 
+import bz2
 import codecs
 import errno
 import gzip
 import io
+import lzma
 import os
 import stat
 import zlib
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
+
+import zstandard
 
 MIB = 1 << 20
-DEEPEST = 32
-"""How many levels of arrays and tables a JSON or TOML file may nest."""
+_UNPACKERS: dict[bytes, tuple[str, Callable[[io.BytesIO], Any]]] = {
+    b"\x1f\x8b": ("gzip", gzip.open),
+    b"\xfd7zXZ": ("xz", lzma.open),
+    b"BZh": ("bzip2", bz2.open),
+    b"\x28\xb5\x2f\xfd": (
+        "zstd",
+        lambda stream: zstandard.ZstdDecompressor().stream_reader(stream, read_across_frames=True),
+    ),
+}
 
 
 class Unreadable(Exception):
     """Why a file's content is refused, as a clause for the caller's message."""
 
 
-def _too_large(limit: int, state: str = "") -> Unreadable:
+def too_large(limit: int, state: str = "") -> Unreadable:
     return Unreadable(f"it is too large{state}, over the limit of {limit // MIB} MiB")
 
 
@@ -31,29 +44,39 @@ def read(path: Path, limit: int) -> bytes:
         if not is_pipe and not stat.S_ISREG(status.st_mode):
             raise OSError(errno.EINVAL, "it is a device, not a file")
         if status.st_size > limit:
-            raise _too_large(limit)
+            raise too_large(limit)
         os.set_blocking(file.fileno(), True)
         data = file.read(status.st_size + 1)
         if len(data) > status.st_size:  # Pipes and the files of /proc state no size.
             data += file.read(limit + 1 - len(data))
     if len(data) > limit:
-        raise _too_large(limit)
+        raise too_large(limit)
     if is_pipe and not data:
         raise OSError(errno.EINVAL, "it is a pipe that nothing writes to")
     return data
 
 
-def unzipped(data: bytes, limit: int) -> bytes:
-    """Return gzipped data unpacked, and any other as it is."""
-    if not data.startswith(b"\x1f\x8b"):
-        return data
-    try:
-        data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limit + 1)
-    except (OSError, EOFError, zlib.error) as error:
-        raise Unreadable("its gzip data is damaged") from error
-    if len(data) > limit:
-        raise _too_large(limit, " once unpacked")
-    return data
+def start(data: bytes, size: int) -> bytes:
+    """Return the first `size` bytes of the content, unpacked if the data is compressed."""
+    for magic, (name, unpacker) in _UNPACKERS.items():
+        if data.startswith(magic):
+            content = io.BytesIO()
+            try:
+                with unpacker(io.BytesIO(data)) as stream:
+                    # In pieces, since these libraries hold twice what they are asked for.
+                    while piece := stream.read(min(MIB, size - content.tell())):
+                        content.write(piece)
+            except (OSError, EOFError, zlib.error, lzma.LZMAError, zstandard.ZstdError) as error:
+                raise Unreadable(f"its {name} data is damaged") from error
+            return content.getvalue()
+    return data[:size]
+
+
+def unpacked(data: bytes, limit: int) -> bytes:
+    """Return compressed data unpacked, and any other as it is."""
+    if len(content := start(data, limit + 1)) > limit:
+        raise too_large(limit, " once unpacked" * (len(data) <= limit))
+    return content
 
 
 def text(data: bytes, errors: str = "strict") -> str:

@@ -1,5 +1,6 @@
 """Kernel configs: reading them, and what differs between two."""
 
+import functools
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,11 +10,29 @@ from msgspec import Struct
 from . import inputs
 from .errors import InputError
 
-_LARGEST = 4 * inputs.MIB
+LARGEST = 4 * inputs.MIB
 _LINE = re.compile(
     r"^[^\S\n]*+(?:(CONFIG_\w+)=(.*)|# (CONFIG_\w+) is not set[^\S\n]*+)$", re.MULTILINE
 )
+_NO_REMARK = re.compile(r"(?im)^[^\S\n]*+([^#\s]|#[^\S\n]*+CONFIG_).*")
 _MISTYPED_VALUE = re.compile(r"(?i)[ymn][\s#;,].*|yes|no|true|false|on|off|\d+,\d+")
+# Nobody writes the options that have no prompt, so only a resolved config has CONFIG_HAVE_.
+_GENERATED = r"^(# Linux(/\S+| kernel version:) \d|# Automatically gen|CONFIG_HAVE_)"
+# A generated config has no end mark, but its menus come in a fixed order. The last is "Library
+# routines" before Linux 4.19 and "Kernel hacking" since. If a config has a line like the first
+# of a pair, it is whole only with one like the second. The options stand in where comments were
+# filtered out.
+_LANDMARKS = (
+    ("", "# Library routines|CONFIG_HAS_IOMEM=y"),
+    ("# Kernel hacking", "# General setup"),
+    ("# General setup", "# Library routines"),
+    ("# General setup", "# Kernel hacking"),
+    ("# end of General setup", "# end of Kernel hacking"),
+    ("CONFIG_X86=y", "CONFIG_HAS_IOMEM=y"),
+    ("CONFIG_X86=y", r"CONFIG_IO_DELAY_\w+=y"),
+)
+_WHOLE_LINE = re.compile(r'CONFIG_\w+=([^"].*|".*")|# CONFIG_\w+ is not set|#(?! CONFIG_).*|')
+INCOMPLETE = "incomplete: it ends early, or lacks whole menus"
 # Linux 6.9 put MITIGATION_ before these, and changed some of their names as well.
 _RENAMED = {
     f"CONFIG_{old}": f"CONFIG_MITIGATION_{old.removeprefix('CPU_')}"
@@ -44,9 +63,9 @@ class Change(Struct, frozen=True):
 
 
 def read(path: Path) -> str:
-    """Return the text of a config file, which may be gzipped as /proc/config.gz is."""
+    """Return the text of a config file, which may be compressed as /proc/config.gz is."""
     try:
-        data = inputs.unzipped(inputs.read(path, _LARGEST), _LARGEST)
+        data = inputs.unpacked(inputs.read(path, LARGEST), LARGEST)
     except (OSError, inputs.Unreadable) as error:
         reason = error.strerror if isinstance(error, OSError) else error
         raise InputError(f"cannot read the Kconfig file {path}: {reason}. Name another.") from error
@@ -57,8 +76,9 @@ def read(path: Path) -> str:
         )
     # Taken as it stands, a Y would be neither on nor off.
     text = re.sub(r"(?m)=[ \t]*+([YMNymn])[ \t]*+$", lambda found: f"={found[1].lower()}", text)
-    for number, line in enumerate(text.split("\n"), 1):
-        if _is_mistyped(line.strip()):
+    for found in _NO_REMARK.finditer(_without_torn_line(text)):
+        if _is_mistyped(line := found[0].strip()):
+            number = text.count("\n", 0, found.start()) + 1
             raise InputError(
                 f"line {number} of {path} is no Kconfig setting: {line[:60]!r}. Write "
                 "CONFIG_NAME=value, or '# CONFIG_NAME is not set'."
@@ -75,6 +95,35 @@ def _is_mistyped(line: str) -> bool:
     return line[:1] not in ("", "#") or bool(re.match(r"(?i)#\s*CONFIG_.*not\s+set", line))
 
 
+def is_generated(text: str) -> bool:
+    """Tell the config that a build writes from a fragment or a defconfig."""
+    return bool(re.search(_GENERATED, text, re.MULTILINE))
+
+
+@functools.lru_cache(maxsize=2)
+def is_incomplete(text: str) -> bool:
+    """Tell whether a generated config was cut short, so that what it leaves out may be on."""
+
+    def has(line: str) -> bool:
+        return bool(re.search(rf"(?m)^[^\S\n]*+({line})[^\S\n]*+$", text))
+
+    if not is_generated(text):
+        return not _LINE.search(text)
+    # From 4.19 to 5.1 the last menu has no end mark, but on x86 it ends with the unwinder.
+    unwinder = has("CONFIG_X86=y") and has("CONFIG_GCC_VERSION=.*")
+    return (
+        not _WHOLE_LINE.fullmatch(text.rpartition("\n")[2].strip())
+        or any((not sign or has(sign)) and not has(needed) for sign, needed in _LANDMARKS)
+        or (unwinder and not has(r"CONFIG_UNWINDER_\w+=y"))
+    )
+
+
+def _without_torn_line(text: str) -> str:
+    """Drop the line in which a config was cut: CONFIG_HZ=100 may have been 1000."""
+    is_torn = not text.endswith("\n") and is_generated(text) and is_incomplete(text)
+    return text.rpartition("\n")[0] + "\n" if is_torn else text
+
+
 def by_current_name(text: str) -> dict[str, str]:
     return {_RENAMED.get(option, option): value for option, value in parse(text).items()}
 
@@ -86,7 +135,8 @@ def former_names(text: str) -> dict[str, str]:
 
 def parse(text: str) -> dict[str, str]:
     """Return each option's value, which is `n` for one that is not set."""
-    return {on or off: value.rstrip() if on else "n" for on, value, off in _LINE.findall(text)}
+    lines = _LINE.findall(_without_torn_line(text))
+    return {on or off: value.rstrip() if on else "n" for on, value, off in lines}
 
 
 def spellings(option: str) -> list[str]:

@@ -72,7 +72,7 @@ def encode(profiles: dict[str, Profile]) -> bytes:
 
 def read(path: Path) -> dict[str, Profile]:
     try:
-        return stored.read(path, ProfileFile).benchmarks
+        return stored.read(path, ProfileFile, stored.SMALL_OBJECT).benchmarks
     except (OSError, Unreadable) as error:
         reason = error.strerror if isinstance(error, OSError) else error
         raise InputError(f"cannot read the profile {path}: {reason}. Measure again.") from error

@@ -15,7 +15,7 @@ _Change = tuple[Config, ...]
 @functools.cache
 def options_of(kernel: Kernel | None) -> dict[str, str] | None:
     text = store.kconfig(kernel) if kernel else None
-    return kconfig.by_current_name(text) if text else None
+    return kconfig.by_current_name(text) if text and not kconfig.is_incomplete(text) else None
 
 
 def _lacks(kernel: Kernel | None, config: Config) -> bool:

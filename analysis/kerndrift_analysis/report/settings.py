@@ -67,7 +67,7 @@ def timelines(booted: Sequence[Subject], known: Known) -> list[Timeline]:
 
 
 def options(booted: Sequence[Subject]) -> Options:
-    tables = [subject.system.options for subject in booted]
+    tables = [None if s.system.incomplete else s.system.options for s in booted]
     names = kconfig.differing([table for table in tables if table is not None])
     values = {name: [table.get(name) if table else None for table in tables] for name in names}
     return Options([table is not None for table in tables], values)

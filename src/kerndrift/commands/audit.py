@@ -1,15 +1,13 @@
 """List the known causes of slowdown and the debug options that kernels have, booting nothing."""
 
 import argparse
-import gzip
 import os
 import re
-import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from kerndrift_analysis import kconfig
+from kerndrift_analysis import inputs, kconfig
 from kerndrift_analysis.audit import Subject, audit, described
 from kerndrift_analysis.errors import InputError
 from kerndrift_analysis.text import console
@@ -79,7 +77,10 @@ def _changed(subject: Subject, change: Change, compiled: bool = False) -> Subjec
             notes.append(f"{config.name} needs a build; only the options that it sets are counted")
             if config.base:
                 base = described(config.base, kconfig.read(Path(config.base))).system
-                system = replace(system, options=base.options, partial=base.partial)
+                notes += [f"{config.base} is {kconfig.INCOMPLETE}"] * base.incomplete
+                system = replace(
+                    system, options=base.options, partial=base.partial, incomplete=base.incomplete
+                )
             written = "\n".join(f"{option}={value}" for option, value in config.kconfig.items())
             system = replace(
                 system,
@@ -101,14 +102,14 @@ def _changed(subject: Subject, change: Change, compiled: bool = False) -> Subjec
 
 
 def _head(path: Path) -> bytes | None:
-    """Return the start of a text file, unzipped. None stands for any other file."""
+    """Return the start of a text file, unpacked. None stands for any other file."""
     try:
         if archives.is_package(path):
             return None
         with path.open("rb") as stream:
-            zipped = stream.peek(2).startswith(b"\x1f\x8b")
-            head = (gzip.GzipFile(fileobj=stream) if zipped else stream).read(_HEAD)
-    except (OSError, EOFError, zlib.error):
+            # bzip2 gives nothing before the end of its first block.
+            head = inputs.start(stream.read(inputs.MIB), _HEAD)
+    except (OSError, inputs.Unreadable):
         head = b"\0"
     return None if b"\0" in head else head.removeprefix(b"\xef\xbb\xbf")
 
@@ -126,7 +127,7 @@ def _kconfig_files(name: str, options: sources.Options) -> list[Path]:
     if not path.is_file() or _head(path) is not None:
         return [path]
     # Whoever names a damaged config.gz should not be told that it is no kernel.
-    return [path] if re.search(r"^config|config(\.gz)?$", path.name) else []
+    return [path] if re.search(r"^config|config(\.(gz|xz|bz2|zst))?$", path.name) else []
 
 
 def _in_folder(folder: Path, options: sources.Options) -> list[Path]:
