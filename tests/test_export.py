@@ -105,8 +105,8 @@ def benchstat():
         command = ["go", "install", f"golang.org/x/perf/cmd/benchstat@{BENCHSTAT}"]
         subprocess.run(command, env=os.environ | {"GOBIN": str(folder)}, check=True, timeout=900)
 
-    def medians(document):
-        command = [folder / "benchstat", "-format", "csv", "-col", "variant", "-"]
+    def medians(document, *flags):
+        command = [folder / "benchstat", "-format", "csv", "-col", "variant", *flags, "-"]
         done = subprocess.run(
             command, input=document, capture_output=True, text=True, check=True, timeout=60
         )
@@ -144,6 +144,16 @@ def test_benchstat_reads_counts_as_counts_under_any_label(benchstat):
     assert benchstat(text("go", make({label: {"my job": 100}}, counted=True))) == {
         ("instructions/op", printable(label), "my_job"): 100,
         ("icount-instructions/op", printable(label), "my_job"): 109,
+    }
+
+
+def test_benchstat_takes_no_name_for_a_cpu_count_and_merges_none(benchstat):
+    figures = {"job-2": 1, "job-4": 2, "job_2": 3, "a b": 4, "a_b": 5, "a/gomaxprocs=8": 6}
+    document = text("go", make({"old": figures}, counted=True))
+    found = benchstat(document, "-filter", "/gomaxprocs:/^$/ .unit:instructions/op")
+    assert {name: value for (_, _, name), value in found.items()} == {
+        **{"job_2_": 1, "job_4": 2, "job_2": 3},
+        **{"a_b_": 4, "a_b": 5, "a/gomaxprocs_8": 6},
     }
 
 
@@ -232,7 +242,8 @@ def test_our_times_come_back_from_lebench_csv(tmp_path):
     run = make({"=cmd()": {"getpid": 100, "big-read": 5, "pipe": 0.5}})
     (tmp_path / "out.csv").write_text(written := text("lebench", run))
     assert "huge read" not in written and "'=cmd()" in written
-    (boot,) = conversion.convert([reading.read(tmp_path / "out.csv")], "").run.boots
+    path = tmp_path / "out.csv"
+    (boot,) = conversion.convert([reading.read(path, path.read_bytes())], "").run.boots
     assert boot.request.variant.name == "=cmd()"
     assert {result.name: result.metrics["time"].value for result in boot.benchmarks} == {
         "getpid": median(100),

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kerndrift.paths import binary
-from kerndrift_analysis import exports
+from kerndrift_analysis import exports, imports
 from kerndrift_analysis.errors import InputError
 from kerndrift_analysis.lebench import conversion, names, reading
 
@@ -30,7 +30,7 @@ def imported(folder, *texts):
     paths = [folder / f"{number}.csv" for number in range(len(texts))]
     for path, text in zip(paths, texts, strict=True):
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-    return conversion.convert([reading.read(path) for path in paths], "")
+    return conversion.convert([reading.read(path, imports.content(path)) for path in paths], "")
 
 
 def results(done):

@@ -1,6 +1,7 @@
 """Go's benchmark text, for benchstat: a line for each benchmark in each boot."""
 
 import re
+from collections.abc import Iterable
 from itertools import groupby
 
 from ..records import Metric
@@ -13,6 +14,22 @@ def _word(text: str) -> str:
     return re.sub(r"\s", "_", printable(text))
 
 
+def _names(benchmarks: Iterable[str]) -> dict[str, str]:
+    """Return a name of its own for each, with nothing that benchstat takes for a CPU count."""
+    names: dict[str, str] = {}
+    taken = set()
+    # Those that can keep their names choose first.
+    spelled = {
+        name: re.sub(r"-(?=[0-9]+$)|(?<=/gomaxprocs)=", "_", _word(name)) for name in benchmarks
+    }
+    for benchmark, name in sorted(spelled.items(), key=lambda pair: pair[0] != pair[1]):
+        while name in taken:
+            name += "_"
+        taken.add(name)
+        names[benchmark] = name
+    return names
+
+
 def _unit(name: str, metric: Metric) -> str:
     """Return a unit that tells the metric too, since Go's format has no other name for it."""
     words = metric.unit.split()
@@ -23,6 +40,7 @@ def _unit(name: str, metric: Metric) -> str:
 
 def write(source: Source) -> Document:
     entries, notes = measured(source.run)
+    names = _names(task.name for task in source.run.lock.benchmarks)
     units, lines = {}, []
     for variant, group in groupby(entries, lambda entry: entry.side.name):
         own = list(group)
@@ -30,7 +48,7 @@ def write(source: Source) -> Document:
         lines += ["", f"target: {printable(target)}", f"variant: {printable(variant)}"]
         for result in (result for entry in own for result in entry.results):
             # What follows `Benchmark` must be a capital, so the name as typed comes below that.
-            fields = [f"BenchmarkLinux/{_word(result.name)}", str(result.samples or 1)]
+            fields = [f"BenchmarkLinux/{names[result.name]}", str(result.samples or 1)]
             for name in dict.fromkeys([result.primary, *result.metrics]):
                 metric = result.metrics[name]
                 units[_unit(name, metric)] = metric.better

@@ -11,12 +11,11 @@ from pathlib import Path
 
 from .. import inputs
 from ..errors import InputError
+from ..imports import MOST_KERNELS, MOST_TESTS
 from ..spreadsheets import as_typed
 from . import names
 from .names import Test
 
-_MOST_KERNELS = 256
-_MOST_TESTS = 1000
 _LONGEST_NAME = 1000
 # None of LEBench's own tests comes near this, so a larger figure is in some other unit.
 _MOST_SECONDS = 10
@@ -61,23 +60,23 @@ class _Line:
     """By column, without the empty ones."""
 
 
-def _text(path: Path) -> str:
+def _text(path: Path, data: bytes) -> str:
     try:
-        return inputs.text(inputs.read(path, inputs.MIB))
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}. Name a CSV file.") from error
+        if len(data) > inputs.MIB:
+            raise inputs.too_large(inputs.MIB)
+        return inputs.text(data)
     except inputs.Unreadable as error:
         raise InputError(
             f"cannot read {path}: {error}. Name a file of LEBench's, saved as CSV UTF-8."
         ) from error
 
 
-def _lines(path: Path) -> Iterator[_Line]:
-    text = _text(path)
+def _lines(path: Path, data: bytes) -> Iterator[_Line]:
+    text = _text(path, data)
     if not (separator := _SEPARATORS[0].search(text) or _SEPARATORS[1].search(text)):
         raise InputError(
-            f"{path} has no line '{names.HEADING},KERNEL'. Name a CSV file that LEBench wrote, "
-            "or add that line above the figures."
+            f"{path} has no line '{names.HEADING},KERNEL'. Name hyperfine's JSON or a CSV file "
+            "that LEBench wrote, or add that line above the figures."
         )
     reader = csv.reader(io.StringIO(text), delimiter=separator[1], skipinitialspace=True)
     while True:
@@ -158,8 +157,8 @@ def _rows(lines: list[_Line], named: int, notes: list[str]) -> dict[Row, _Line]:
                 f"{line.place}: a second row for {test.name}. Remove one, or give it a column of "
                 "its own."
             )
-        if len(sizes) > _MOST_TESTS:
-            raise InputError(f"{line.place}: over the limit of {_MOST_TESTS:,} tests. Remove some.")
+        if len(sizes) > MOST_TESTS:
+            raise InputError(f"{line.place}: over the limit of {MOST_TESTS:,} tests. Remove some.")
         seen.add(key)
         rows[row] = line
     return rows
@@ -196,17 +195,17 @@ def _roundings(lines: list[_Line], index: int) -> Iterator[str]:
             yield f"{line.place}: a spreadsheet may have rounded {cell} and those like it"
 
 
-def read(path: Path) -> Sheet:
+def read(path: Path, data: bytes) -> Sheet:
     """Read every column of a file. A further heading line starts further columns."""
     tables: list[tuple[_Line, list[_Line]]] = []
     notes: list[str] = []
     kernels = 0
-    for line in _lines(path):
+    for line in _lines(path, data):
         if any(map(_HEADING.fullmatch, line.cells.values())):
             tables.append((line, []))
-            if (kernels := kernels + len(line.cells) - 1) > _MOST_KERNELS:
+            if (kernels := kernels + len(line.cells) - 1) > MOST_KERNELS:
                 raise InputError(
-                    f"{line.place}: over the limit of {_MOST_KERNELS} kernels. Split the file."
+                    f"{line.place}: over the limit of {MOST_KERNELS} kernels. Split the file."
                 )
         elif tables:
             tables[-1][1].append(line)

@@ -1,4 +1,4 @@
-"""Make a run of the CSV files that LEBench wrote."""
+"""Make a run of hyperfine's JSON files, or of the CSV files that LEBench wrote."""
 
 import argparse
 import shlex
@@ -7,9 +7,12 @@ from pathlib import Path
 
 import msgspec
 
+from kerndrift_analysis import hyperfine, imports
 from kerndrift_analysis.errors import InputError
 from kerndrift_analysis.files import write_atomically
 from kerndrift_analysis.lebench import conversion, reading
+from kerndrift_analysis.lebench.conversion import Imported
+from kerndrift_analysis.lebench.names import Test
 from kerndrift_analysis.records import FORMAT
 from kerndrift_analysis.runs import BOOTS_FOLDER, LOCK_NAME, Run
 from kerndrift_analysis.text import printable
@@ -25,8 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    sheets = [reading.read(path) for path in arguments.files]
-    imported = conversion.convert(sheets, datetime.now(UTC).isoformat(timespec="seconds"))
+    imported = _read(arguments.files, datetime.now(UTC).isoformat(timespec="seconds"))
     folder = arguments.out or runfolder.new_name()
     _store(imported.run, folder)
     variants = [variant.name for variant in imported.run.lock.variants]
@@ -42,16 +44,39 @@ def main(arguments: argparse.Namespace) -> int:
         )
         return 0
     lines = [f"Imported {len(imported.tests)} tests of {', '.join(variants)}."]
-    resized = [t for t in imported.tests if t.name.startswith("huge ") and t.has_counterpart]
+    renamed = [test for test in imported.tests if test.name != test.benchmark]
+    resized = [test for test in renamed if test.name.startswith("huge ") and test.has_counterpart]
     if resized:
         lines.append(
             f"By size, LEBench's '{resized[0].name}' is {resized[0].benchmark}, and so on."
         )
-    if own := [test.benchmark for test in imported.tests if not test.has_counterpart]:
+    if own := [test.benchmark for test in renamed if not test.has_counterpart]:
         lines.append(f"With no counterpart here, kept as: {', '.join(own)}.")
     lines += [*imported.notes, f"Next: kerndrift compare {shlex.quote(str(folder))}"]
     print("\n".join(map(printable, lines)))
     return 0
+
+
+def _read(paths: list[Path], created: str) -> Imported:
+    imports.require_few(len(paths), imports.MOST_KERNELS, "kernels")
+    sheets, timings, kernels = [], [], 0
+    for path in paths:
+        if hyperfine.is_json(data := imports.content(path)):
+            timings.append(hyperfine.read(path, data))
+        else:
+            sheets.append(reading.read(path, data))
+            kernels += len(sheets[-1].columns)
+            imports.require_few(kernels, imports.MOST_KERNELS, "kernels")
+    if not timings:
+        return conversion.convert(sheets, created)
+    if sheets:
+        raise InputError(
+            f"{timings[0].file} is hyperfine's and {sheets[0].columns[0].file} is LEBench's, "
+            "which measure different things. Import one kind at a time."
+        )
+    run = imports.run_of(timings, "hyperfine", created)
+    tests = tuple(Test(task.name, task.name) for task in run.lock.benchmarks)
+    return Imported(run, tests, tuple(hyperfine.notes(timings)))
 
 
 def _store(run: Run, folder: Path) -> None:
