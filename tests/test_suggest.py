@@ -184,6 +184,50 @@ def test_in_words(kerndrift):
         assert phrase in " ".join(shown.split())
 
 
+def table(**columns):
+    """Return strace's table of read and close. An underscore in a heading stands for a dash."""
+    rows = [[title.replace("_", "-") for title in columns] + ["syscall"]]
+    rows += [["-" * 12] * len(rows[0])]
+    rows += [[*row] for row in zip(*columns.values(), ("read", "close"), strict=True)]
+    return "".join(" ".join(f"{cell:>12}" for cell in row) + "\n" for row in [*rows, rows[1]])
+
+
+THREE_TO_ONE, IDLE, CALLS = ("0.300000", "0.100000"), ("0.000000", "0.000000"), (10, 90)
+
+
+@pytest.mark.parametrize(
+    ("columns", "column"),
+    [
+        ({"wall_total": THREE_TO_ONE, "calls": CALLS}, "wall-total"),
+        ({"wall_max": ("0.0001", "0.1"), "wall_total": THREE_TO_ONE}, "wall-total"),
+        ({"seconds": IDLE, "wall_avg": (1, 1), "wall_total": THREE_TO_ONE}, "wall-total"),
+        ({"wall_total": ("0.1", "0.9"), "seconds": THREE_TO_ONE}, "seconds"),
+        ({"wall_avg": (30000, 1111), "calls": CALLS}, "wall-avg"),
+        ({"usecs/call": (30000, 1111), "calls": CALLS}, "usecs/call"),
+        ({"blocked": THREE_TO_ONE, "calls": CALLS}, "blocked"),
+        ({"run_seconds": THREE_TO_ONE, "restarts": (0, 7)}, "run-seconds"),
+        ({"total_ms": (300, 100), "calls": CALLS}, "total-ms"),
+    ],
+)
+def test_time_columns_are_read_by_their_headings(suggest, columns, column):
+    advice = suggest(table(**columns))
+    assert (advice["ranked_by"], advice["column"]) == ("time", column)
+    assert advice["wall_time"] == column.startswith("wall")
+    first = advice["calls"][0]
+    assert (first["name"], first["seconds"]) == ("read", pytest.approx(0.3))
+    assert first["share"] == pytest.approx(0.75, abs=1e-4)
+    assert any(note.startswith("Ranked by") and column in note for note in advice["notes"])
+
+
+def test_extremes_and_other_counts_are_no_totals_and_clocks_are_not_mixed(suggest):
+    for texts in (
+        [table(wall_min=THREE_TO_ONE, longest=THREE_TO_ONE, restarts=(3, 1), calls=CALLS)],
+        [table(seconds=THREE_TO_ONE, calls=CALLS), table(wall_total=THREE_TO_ONE, calls=CALLS)],
+    ):
+        advice = suggest(*texts)
+        assert advice["ranked_by"] == "calls" and shares(advice)["close"] == 0.9
+
+
 def test_tables_and_files_add_up(suggest):
     for advice in (suggest(STRACE + STRACE_32_BIT), suggest(STRACE, STRACE_32_BIT)):
         assert shares(advice)["read"] == 0.375 == shares(advice)["mmap2"]
@@ -257,7 +301,7 @@ def test_files_as_people_save_them(text, save):
         (STRACE.replace("10000", "10,000").encode(), "line 4 of it"),
         (STRACE.replace("read", "\x1b[2J").encode(), "line 4 of it"),
         (PERF.partition("  91.620")[0].encode(), "line 10 of it"),
-        (b"errors syscall\n------ -------\n1 read\n", "neither times nor"),
+        (b"calls syscall\n--- ---\n" + b"1 read\n" * syscalls.MOST_LINES, "250,000 lines"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -269,11 +313,12 @@ def test_unreadable_summaries(data, said):
 
 def test_refusals(kerndrift):
     percentages = "% time syscall\n------ -------\n100.00 read\n------ -------\n"
-    for name, text in {"s": STRACE, "p": PERF, "u": percentages}.items():
+    for name, text in {"s": STRACE, "p": PERF, "u": percentages, "e": table(errors=CALLS)}.items():
         (kerndrift.folder / name).write_text(text)
     assert "cannot read nope: No such file" in kerndrift.refusal("suggest", "nope")
     assert "Is a directory" in kerndrift.refusal("suggest", ".")
-    assert "too large" in kerndrift.refusal("suggest", "/dev/zero")
+    assert "a device" in kerndrift.refusal("suggest", "/dev/zero")
+    assert "neither times nor" in kerndrift.refusal("suggest", "e")
     assert "one kind at a time" in kerndrift.refusal("suggest", "s", "p")
     assert "cannot rank the calls in s, u" in kerndrift.refusal("suggest", "s", "u")
     assert "--least" in kerndrift.refusal("suggest", "s", "--least", "101")

@@ -1,31 +1,45 @@
 """Reading the tables of system calls that `strace -c` and `perf trace -s` print."""
 
-import codecs
-import io
+import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 
+from . import inputs
 from .errors import InputError
 
 STRACE, PERF = "strace", "perf trace"
 LARGEST = 32 << 20
+MOST_LINES = 250_000
+"""Of a file's tables, with what lies between those of perf."""
+_LONGEST_LINE = 1000
 
 _HOW = "Make one with strace -f -c -o FILE COMMAND, or perf trace -s -o FILE COMMAND."
-_RULE = re.compile(r"-{3,}( -{3,})*")
+_RULE = re.compile(r"(?m)^[^\S\n]*+-{3,}+(?:[^\S\n]++-{3,}+)*+[^\S\n]*+$")
+# perf's second line of titles holds only units.
+_HEAD = re.compile(
+    rf"(?m)^(?=.*syscall)(.*+)\s*?(?:^[^\S\n]*+\(msec\).*+\s*?)?({_RULE.pattern[4:]})"
+)
 _NAME = re.compile(r"[A-Za-z_?(][\w:?()]{0,63}", re.ASCII)
 _WHOLE = re.compile(r"[0-9]{1,20}")
 # Neither tool groups thousands, so a comma is always the locale's decimal point.
 _FIGURE = re.compile(r"[0-9]{1,20}([.,][0-9]{1,9})?")
-_TITLE_AT_END = re.compile(r"(%time|seconds|usecs/call|calls|errors|syscall)$")
+_TITLE_AT_END = re.compile(
+    r"(%time|seconds|usecs/call|calls|errors|syscall|shortest|longest|wall-[a-z]+)$"
+)
+# Headings are read by their words, so that a column which strace adds later is read too.
+_TIME = re.compile(r"time|sec|wall|cpu|lat|dur|elapsed|(\b|_)[mun]s\b")
+_NO_TOTAL = re.compile(r"min|max|shortest|longest|median|dev|p[0-9]")
+_PER_CALL = re.compile(r"avg|average|mean|/call")
+_UNITS = (("ms", 1e-3), ("us", 1e-6), ("ns", 1e-9))
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 # A thread may be named anything, even like the start of a row.
 _PERF_ROW = re.compile(r"\S+ [0-9]+ [0-9](?!.* events)")
 _LOST = re.compile(r"LOST \d+ events!")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Row:
     """A figure is None where the table has no such column."""
 
@@ -33,6 +47,8 @@ class Row:
     calls: int | None
     seconds: float | None
     percent: float | None
+    others: tuple[tuple[str, float], ...] = ()
+    """The seconds of all its calls according to each other time column, by heading."""
 
 
 @dataclass(frozen=True)
@@ -56,12 +72,11 @@ def parse(data: bytes, source: str) -> list[Table]:
     """Return every table in `data`, which errors call `source`. Other output is passed over."""
     if len(data) > LARGEST:
         raise InputError(
-            f"{source} is over {LARGEST >> 20} MiB, too large for a summary. "
+            f"{source} is too large for a summary, over the limit of {LARGEST >> 20} MiB. "
             "Give only the tables at its end."
         )
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     # The traced program's own output may be in any encoding, or in none.
-    text = _COLOUR.sub("", data.decode("utf-16" if wide else "utf-8-sig", errors="replace"))
+    text = _COLOUR.sub("", inputs.text(data, errors="replace"))
     if not text.strip():
         raise InputError(f"{source} is empty. Summaries go to standard error, or to -o. {_HOW}")
     whole = "Summary of events" in text and not _LOST.search(text)
@@ -69,7 +84,7 @@ def parse(data: bytes, source: str) -> list[Table]:
         _perf(titles, body, source, whole)
         if titles[-1] == "stddev"
         else _strace(titles, body, source)
-        for titles, body in _sections(text)
+        for titles, body in _sections(text, source)
     ]
     if tables := [table for table in tables if table.rows]:
         return tables
@@ -78,42 +93,56 @@ def parse(data: bytes, source: str) -> list[Table]:
     raise InputError(f"{source} has no summary of system calls. {_HOW}")
 
 
-def _sections(text: str) -> Iterator[tuple[list[str], list[_Line]]]:
-    """Yield each table's column titles, and the lines from its rule to the next table's titles."""
-    if "syscall" not in text:
-        return
-    lines = [
-        _Line(number, " ".join(words))
-        for number, line in enumerate(io.StringIO(text, newline=None), 1)
-        # perf's second line of titles holds only units.
-        if (words := line.split()) and words[0] != "(msec)"
-    ]
-    heads = [
-        (index, titles)
-        for index, (line, below) in enumerate(pairwise(lines))
-        if (titles := _titles(line.text, below.text))
-    ]
-    for (index, titles), (end, _) in pairwise([*heads, (len(lines), [])]):
-        yield titles, lines[index + 2 : end]
+def _sections(text: str, source: str) -> Iterator[tuple[list[str], Iterator[_Line]]]:
+    """Yield each table's column titles, and the lines from its rule to its end."""
+    heads = list(islice(_HEAD.finditer(text), MOST_LINES // 2 + 1))
+    spans, lines = [], 2 * len(heads)
+    for head, after in pairwise([*heads, None]):
+        assert head
+        end = after.start() if after else len(text)
+        closing = _RULE.search(text, head.end(), end)
+        spans.append((head, closing.end() if closing and "stddev" not in head[1] else end))
+        if (lines := lines + text.count("\n", head.end(), spans[-1][1])) > MOST_LINES:
+            raise InputError(
+                f"the tables in {source} are over the limit of {MOST_LINES:,} lines. Trace fewer "
+                "threads, or give perf trace --summary-mode=total."
+            )
+    number, counted = 1, 0
+    for head, end in spans:
+        number, counted = number + text.count("\n", counted, head.end()), head.end()
+        if titles := _titles(head[1][-_LONGEST_LINE:], head[2][:_LONGEST_LINE].split()):
+            rows = (line[:_LONGEST_LINE].split() for line in text[head.end() : end].split("\n"))
+            yield (
+                titles,
+                (_Line(n, " ".join(words)) for n, words in enumerate(rows, number) if words),
+            )
 
 
-def _titles(line: str, below: str) -> list[str]:
-    if "syscall" not in line or not _RULE.fullmatch(below):
+def _titles(line: str, rules: list[str]) -> list[str]:
+    titles = re.sub(r"%\s+(?=[a-z])", "%", line).split()[-len(rules) :]
+    if len(titles) != len(rules):
         return []
-    width = len(below.split())
-    titles = line.replace("% time", "%time").split()[-width:]
     # A program's last line may lack its newline, and so run into the first title.
-    if first := _TITLE_AT_END.search(titles[0]):
+    first = _TITLE_AT_END.search(titles[0])
+    if first and (len(titles[0]) > len(rules[0]) or first[1] == "syscall"):
         titles[0] = first[1]
-    return titles if len(titles) == width and "syscall" in titles else []
+    return titles if "syscall" in titles else []
 
 
-def _strace(titles: list[str], body: list[_Line], source: str) -> Table:
-    if not {"seconds", "%time", "calls"} & set(titles):
-        raise InputError(
-            f"{source} has neither times nor numbers of calls. Run strace -c without -U."
-        )
+def _seconds_per_unit(title: str, cell: str) -> float | None:
+    """Return None unless this column is a total or an average of time."""
+    has_decimals = not _WHOLE.fullmatch(cell)
+    is_time = has_decimals or _TIME.search(title)
+    if not is_time or title in ("seconds", "calls") or "%" in title or _NO_TOTAL.search(title):
+        return None
+    named = (size for unit, size in _UNITS if re.search(rf"(\b|_){unit}(\b|ec)", title))
+    # strace prints seconds with decimals, and microseconds without.
+    return next(named, 1 if has_decimals else 1e-6)
+
+
+def _strace(titles: list[str], body: Iterator[_Line], source: str) -> Table:
     rows: list[Row] = []
+    units: dict[str, float] = {}
     for line in body:
         if _RULE.fullmatch(line.text):
             return Table(source, STRACE, tuple(rows), complete=True)
@@ -121,11 +150,28 @@ def _strace(titles: list[str], body: list[_Line], source: str) -> Table:
         if len(words) == len(titles) - 1 and "errors" in titles:
             words.insert(titles.index("errors"), "0")
         name, figures = _cells(titles, words, line, source)
-        rows.append(Row(name, _calls(figures), figures.get("seconds"), figures.get("%time")))
+        if not rows:
+            cells = zip(titles, words, strict=True)
+            found = ((t, _seconds_per_unit(t.lower(), cell)) for t, cell in cells if t in figures)
+            units = {title: unit for title, unit in found if unit}
+            if "seconds" in titles:  # It is the same clock, and less rounded.
+                units.pop("usecs/call", None)
+        calls = _calls(figures)
+        others = tuple(
+            (title, figures[title] * unit * ((calls or 0) if is_average(title) else 1))
+            for title, unit in units.items()
+            if calls is not None or not is_average(title)
+        )
+        rows.append(Row(name, calls, figures.get("seconds"), figures.get("%time"), others))
     return Table(source, STRACE, tuple(rows), complete=False)
 
 
-def _perf(titles: list[str], body: list[_Line], source: str, complete: bool) -> Table:
+@functools.cache
+def is_average(title: str) -> bool:
+    return bool(_PER_CALL.search(title.lower()))
+
+
+def _perf(titles: list[str], body: Iterator[_Line], source: str, complete: bool) -> Table:
     rows = []
     for line in body:
         # Nothing closes a table. Between rows are threads' headings and --errno-summary's lines.

@@ -4,11 +4,12 @@ import argparse
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
 
-from kerndrift_analysis import syscalls
+from kerndrift_analysis import inputs, syscalls
 from kerndrift_analysis.errors import InputError
 from kerndrift_analysis.records import FORMAT
 from kerndrift_analysis.syscalls import Row, Table
@@ -25,6 +26,7 @@ _UNSEEN = (
     "Page faults and context switches do not show in these summaries. Count them with perf stat "
     "-e faults,cs; if there are many, add --bench '*fault,context-switch'."
 )
+_PERCENT = "% time"
 _WAITING_WORTH_A_NOTE = 0.1
 _UNCOVERED_NAMED = 8
 # strace's CPU times advance by scheduler ticks, so a few of those can decide a short run's ranking.
@@ -44,10 +46,9 @@ class Coverage(Struct, frozen=True, kw_only=True):
     may_block: frozenset[str]
     groups: tuple[Group, ...]
 
-    def match(self, name: str) -> _Match:
-        if any(name in group.calls for group in self.groups):
-            return "exact"
-        return "near" if any(name in group.near for group in self.groups) else "none"
+    def matches(self) -> dict[str, _Match]:
+        near: dict[str, _Match] = {name: "near" for group in self.groups for name in group.near}
+        return near | {name: "exact" for group in self.groups for name in group.calls}
 
 
 class _Call(Struct, frozen=True, kw_only=True):
@@ -70,6 +71,10 @@ class _Advice(Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     tool: str
     ranked_by: _Basis
+    column: str
+    """The heading of the column that decided."""
+    wall_time: bool
+    """Whether that column is known to count waiting."""
     calls: list[_Call]
     groups: list[_Cover]
     shares: dict[_Match, float]
@@ -111,51 +116,63 @@ def coverage() -> Coverage:
 def _read(name: str) -> list[Table]:
     source = "standard input" if name == "-" else name
     try:
-        with open(0 if name == "-" else name, "rb", closefd=name != "-") as stream:
-            data = stream.read(syscalls.LARGEST + 1)
-    except OSError as error:
-        raise InputError(f"cannot read {source}: {error.strerror}. Name a summary.") from error
+        if name == "-":
+            with open(0, "rb", closefd=False) as stream:
+                data = stream.read(syscalls.LARGEST + 1)
+        else:
+            data = inputs.read(Path(name), syscalls.LARGEST)
+        data = inputs.unpacked(data, syscalls.LARGEST)
+    except (OSError, inputs.Unreadable) as error:
+        reason = error.strerror if isinstance(error, OSError) else error
+        raise InputError(f"cannot read {source}: {reason}. Name a summary.") from error
     return syscalls.parse(data, source)
 
 
-def _weigh(rows: list[Row], tables: list[Table]) -> tuple[_Basis, list[float]]:
-    """Return what to rank by, the best that every table has, and each row's amount of it."""
-    columns: list[tuple[_Basis, list[float | None]]] = [
-        ("time", [row.seconds for row in rows]),
-        # Percentages of different wholes cannot be added.
-        ("time", [row.percent if len(tables) == 1 else None for row in rows]),
-        ("calls", [row.calls for row in rows]),
-    ]
-    for basis, column in columns:
-        if not rows or (None not in column and any(column)):
-            return basis, [amount or 0 for amount in column]
+def _seconds(row: Row, column: str) -> float | None:
+    return row.seconds if column == "seconds" else dict(row.others).get(column)
+
+
+def _weigh(rows: list[Row], tables: list[Table]) -> tuple[str, list[float]]:
+    """Return the column to rank by, the best that every table has, and each row's amount in it."""
+    # CPU time comes before wall time, which counts waiting, and totals before rounded averages.
+    others = sorted(dict(tables[0].rows[0].others), key=syscalls.is_average)
+    for column in ("seconds", _PERCENT, *others, "calls"):
+        if column == _PERCENT:
+            # Percentages of different wholes cannot be added.
+            amounts = [row.percent if len(tables) == 1 else None for row in rows]
+        else:
+            amounts = [row.calls if column == "calls" else _seconds(row, column) for row in rows]
+        if not rows or (None not in amounts and any(amounts)):
+            return column, [amount or 0 for amount in amounts]
     sources = ", ".join(dict.fromkeys(table.source for table in tables))
     raise InputError(
-        f"cannot rank the calls in {sources}: there are no times or counts to add up. "
-        "Run strace -c without -U."
+        f"cannot rank the calls in {sources}: there are neither times nor numbers of calls to "
+        "add up. Run strace -c without -U."
     )
 
 
-def _rank(tables: list[Table], known: Coverage) -> tuple[_Basis, list[_Call]]:
+def _rank(tables: list[Table], known: Coverage) -> tuple[str, list[_Call]]:
     rows = [row for table in tables for row in table.rows if row.name not in known.blocking]
-    basis, amounts = _weigh(rows, tables)
+    column, amounts = _weigh(rows, tables)
     whole = math.fsum(amounts)
     by_name = defaultdict(list)
     for row, amount in zip(rows, amounts, strict=True):
         by_name[row.name].append((row, amount))
+    matches = known.matches()
     counted = all(row.calls is not None for row in rows)
-    timed = all(row.seconds is not None for row in rows)
+    clock = "seconds" if column in (_PERCENT, "calls") else column
+    timed = all(_seconds(row, clock) is not None for row in rows)
     calls = [
         _Call(
             name=name,
             calls=sum(row.calls or 0 for row, _ in parts) if counted else None,
-            seconds=round(sum(row.seconds or 0 for row, _ in parts), 9) if timed else None,
+            seconds=round(sum(_seconds(row, clock) or 0 for row, _ in parts), 9) if timed else None,
             share=math.fsum(amount for _, amount in parts) / whole,
-            match=known.match(name),
+            match=matches.get(name, "none"),
         )
         for name, parts in by_name.items()
     ]
-    return basis, sorted(calls, key=lambda call: (-call.share, -(call.calls or 0), call.name))
+    return column, sorted(calls, key=lambda call: (-call.share, -(call.calls or 0), call.name))
 
 
 def _share(calls: Iterable[_Call]) -> float:
@@ -164,6 +181,7 @@ def _share(calls: Iterable[_Call]) -> float:
 
 def _covers(calls: list[_Call], known: Coverage, least: float) -> list[_Cover]:
     made = {call.name for call in calls}
+    calls = [call for call in calls if call.match != "none"]
     covers = [
         _Cover(
             benchmarks=[*group.benchmarks, *(b for b, by in group.also.items() if made & set(by))],
@@ -178,23 +196,30 @@ def _covers(calls: list[_Call], known: Coverage, least: float) -> list[_Cover]:
     return sorted(covers, key=lambda cover: -cover.share)
 
 
-def _notes(tables: list[Table], basis: _Basis, calls: list[_Call], known: Coverage) -> list[str]:
+def _notes(tables: list[Table], column: str, calls: list[_Call], known: Coverage) -> list[str]:
     notes = [
         f"{source} is cut short or lost events, so the shares are of what is there."
         for source in dict.fromkeys(table.source for table in tables if not table.complete)
     ]
     waiting = [c for c in calls if c.name in known.may_block and c.share >= _WAITING_WORTH_A_NOTE]
-    if basis == "calls":
+    if column == "calls":
         notes.append(
             "Times are missing or zero, so the calls are ranked by their number. "
             "Trace a longer run, with strace's default columns."
         )
     elif waiting:
         when = "perf trace counts" if tables[0].tool == syscalls.PERF else "With -w, strace counts"
+        when = f"The column {column} counts" if "wall" in column else when
         notes.append(
             f"{when} time spent waiting, which may be most of "
             f"{', '.join(call.name for call in waiting)}. Plain strace -c counts CPU time."
         )
+    if column not in ("seconds", _PERCENT, "calls"):
+        rounded = ", times the number of calls" * syscalls.is_average(column)
+        what = "wall time" if "wall" in column else "time"
+        notes.append(f"Ranked by {what}, from the column {column}{rounded}.")
+    elif column != "calls" and any("wall" in title for title, _ in tables[0].rows[0].others):
+        notes.append(f"Ranked by the column {column}, and not by wall time, which counts waiting.")
     if 0 < (seconds := sum(call.seconds or 0 for call in calls)) < _SHORT_SECONDS:
         notes.append(
             f"The calls took only {seconds * 1000:.2g} ms, so the shares are rough. "
@@ -210,19 +235,21 @@ def _advise(tables: list[Table], known: Coverage, least: float) -> _Advice:
             f"cannot add {first.tool}'s times in {first.source} to {other.tool}'s in "
             f"{other.source}: they measure different things. Give one kind at a time."
         )
-    basis, calls = _rank(tables, known)
+    column, calls = _rank(tables, known)
     covers = _covers(calls, known, least)
     chosen = list(dict.fromkeys(b for cover in covers if cover.suggested for b in cover.benchmarks))
     matches: tuple[_Match, ...] = ("exact", "near", "none")
     return _Advice(
         tool=first.tool,
-        ranked_by=basis,
+        ranked_by="calls" if column == "calls" else "time",
+        column="total" if (first.tool, column) == (syscalls.PERF, "seconds") else column,
+        wall_time="wall" in column or (first.tool, column) == (syscalls.PERF, "seconds"),
         calls=calls,
         groups=covers,
         shares={match: _share(c for c in calls if c.match == match) for match in matches},
         uncovered=[call.name for call in calls if call.match == "none"],
         left_out=sorted({row.name for table in tables for row in table.rows} & known.blocking),
-        notes=_notes(tables, basis, calls, known),
+        notes=_notes(tables, column, calls, known),
         benchmarks=chosen,
         command=f"kerndrift run --bench {','.join(chosen)}" if chosen else None,
     )
@@ -237,6 +264,7 @@ def _print(advice: _Advice, least: float) -> None:
 
     out = console()
     whole = "system-call time" if advice.ranked_by == "time" else "system calls"
+    whole = "wall time in system calls" if advice.wall_time else whole
     shares = {match: _percent(share) for match, share in advice.shares.items()}
     if advice.calls:
         paragraph(
