@@ -1,6 +1,7 @@
 """Configs: the shipped data files, users' own, and bare boot parameters."""
 
 import functools
+import math
 import os
 import re
 from pathlib import Path
@@ -9,9 +10,10 @@ import msgspec
 from msgspec import structs
 
 from kerndrift_analysis.errors import InputError, suggest
+from kerndrift_analysis.inputs import MIB
 from kerndrift_analysis.records import Attach, Check, Config, Environment
 
-from . import attaching, targets, tomlfile
+from . import attaching, limits, targets, tomlfile
 from .paths import data_dir
 
 DEFAULT = "default"
@@ -37,6 +39,7 @@ class _Written(Config, frozen=True, kw_only=True):
     attach: _WrittenAttach | None = None
 
 
+@functools.cache
 def names() -> list[str]:
     return sorted(path.stem for path in data_dir("configs").glob("*.toml"))
 
@@ -77,6 +80,11 @@ def _inline(name: str) -> Config | None:
 def _existing(path: Path, what: str) -> str:
     if not path.expanduser().is_file():
         raise InputError(f"cannot find the {what} {path}. Check the path.")
+    if what == "patch":
+        size = math.ceil(path.expanduser().stat().st_size / MIB)
+        limits.require(
+            size, limits.PATCH_MIB, f"the patch {path}", "MiB", "Commit it, and name that"
+        )
     return str(path.expanduser().absolute())
 
 
@@ -85,20 +93,27 @@ def load(name: str) -> Config:
     if inline := _inline(name):
         return inline
     if name.lower().endswith(".toml"):
-        path = Path(name)
-    elif name in names():
-        path = data_dir("configs") / f"{name}.toml"
-    else:
-        hint = suggest(name, [DEFAULT, *names()], "See kerndrift list configs.")
-        if "=" in name:
-            hint = f"For a boot parameter, use --append {name} or KERNEL,{APPEND}{name}."
-        raise InputError(f"no config is named '{name}'. {hint}")
+        return _read(Path(name), name)
+    if name in names():
+        return _shipped(name)
+    hint = suggest(name, [DEFAULT, *names()], "See kerndrift list configs.")
+    if "=" in name:
+        hint = f"For a boot parameter, use --append {name} or KERNEL,{APPEND}{name}."
+    raise InputError(f"no config is named '{name}'. {hint}")
+
+
+@functools.cache
+def _shipped(name: str) -> Config:
+    return _read(data_dir("configs") / f"{name}.toml", "")
+
+
+def _read(path: Path, typed: str) -> Config:
     config = msgspec.convert(msgspec.to_builtins(tomlfile.read(path, _Written, "config")), Config)
     _validate(config, path)
     return structs.replace(
         config,
         name=config.name or path.stem,
-        file="" if name in names() else name,
+        file=typed,
         base=config.base and _existing(path.parent / config.base, "Kconfig file"),
         patches=tuple(_existing(_beside(path, patch), "patch") for patch in config.patches),
     )
@@ -124,6 +139,9 @@ def _validate_knobs(config: Config, path: Path) -> None:
 
 
 def _validate(config: Config, path: Path) -> None:
+    for key in ("checks", "knobs", "needs", "patches", "reverts"):
+        count = len(getattr(config, key))
+        limits.require(count, limits.ENTRIES, f"config {path}", key, "Name fewer")
     check_parameters(config.cmdline)
     _validate_knobs(config, path)
     if config.attach:
@@ -147,11 +165,18 @@ def _validate(config: Config, path: Path) -> None:
                 "Give it matches or lacks."
             )
         for pattern in (check.matches, check.lacks):
+            limits.require(
+                len(pattern),
+                limits.CHARACTERS,
+                f"config {path}",
+                "characters in a pattern",
+                "Shorten it",
+            )
             try:
                 re.compile(pattern)
-            except re.error as error:
+            except (re.error, OverflowError, RecursionError) as error:
                 raise InputError(
-                    f"config {path} has a bad pattern '{pattern}': {error}. "
+                    f"config {path} has a bad pattern '{pattern[:60]}': {error}. "
                     "Write a regular expression."
                 ) from error
 
@@ -172,10 +197,16 @@ def appended(parameters: str) -> Config:
     return Config(name=APPEND + parameters, summary="Extra boot parameters", cmdline=parameters)
 
 
+def _require_few(count: int, text: str) -> None:
+    remedy = "Gather them in a config's file"
+    limits.require(count, limits.CONFIGS_OF_A_VARIANT, f"'{text[:40]}...'", "configs", remedy)
+
+
 def parse(text: str) -> tuple[Config, ...]:
     """Read `a,b`. Boot parameters hold commas, so `append=` takes all that follows it."""
     listed, marked, parameters = f",{text}".partition(f",{APPEND}")
     wanted = dict.fromkeys(name.strip() for name in listed.split(",")[1:])
+    _require_few(len(wanted), text)
     found = [load(name) for name in wanted if name != DEFAULT]
     attaching.require_one(tuple(found))
     return (*found, appended(parameters)) if marked else tuple(found)
@@ -189,6 +220,7 @@ def _exists(path: str) -> bool:
 def split_variant(text: str) -> tuple[str, tuple[Config, ...]]:
     """Split `KERNEL,CONFIG...`. Configs are stripped from the right: a path may hold commas."""
     kernel, marked, parameters = text.partition(f",{APPEND}")
+    _require_few(kernel.count(","), text)
     stripped = [marked[1:] + parameters] if marked else []
     while "," in kernel and not _exists(kernel):
         rest, _, last = kernel.rpartition(",")

@@ -10,6 +10,8 @@ from typing import NoReturn
 
 from kerndrift_analysis.errors import InputError, suggest
 
+from . import limits
+
 ABOUT = "Find which core Linux operations got slower, since which kernel, and why."
 _EPILOG = (
     "With no command, kerndrift runs the default plan. Exit status: 0 done; 1 a limit that you "
@@ -59,6 +61,10 @@ def _define(parser: argparse.ArgumentParser, command: ModuleType) -> None:
 
 
 def parse(name: str, command: ModuleType, arguments: list[str]) -> argparse.Namespace:
+    # argparse takes quadratic time over options.
+    options, remedy = sum(word.startswith("-") for word in arguments), "Split it"
+    limits.require(options, limits.OPTIONS, "the command", "options", remedy)
+    limits.require(len(arguments), limits.ARGUMENTS, "the command", "arguments", remedy)
     parser = _Parser(prog=f"kerndrift {name}", description=command.__doc__)
     _define(parser, command)
     # Intermixed parsing knows no subcommands, and drops the -- before a name such as -rf.

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from . import tomlfile
+from . import catalog, limits, tomlfile
 from .lab.settings import Nightly
 
 Count = Annotated[int, Meta(ge=1, le=10_000_000)]
@@ -97,9 +97,48 @@ def _plain(struct: Struct) -> dict[str, object]:
     return msgspec.json.decode(msgspec.json.encode(msgspec.structs.asdict(struct)), type=dict)
 
 
+def _require_within_limits(plan: Plan, whose: str) -> None:
+    """Refuse what would take long even to resolve. A series counts as one kernel here."""
+    split = "Split it into several runs"
+    changes = len(plan.configs) + len(plan.append)
+    kernels = len(plan.kernels) or (not plan.variants)
+    variants = kernels * (1 + changes) + len(plan.variants)
+    limits.require(variants, limits.VARIANTS, whose, "variants", split)
+    limits.require(variants * (plan.boots or 1), limits.BOOTS, whose, "boots", split)
+    lists = {
+        "configs": plan.configs + plan.append,
+        "kernels": plan.kernels + plan.variants,
+        "fragments": plan.fragments,
+        "benchmarks": [part for pattern in plan.benchmarks or () for part in pattern.split(",")],
+        "commands": plan.commands,
+        "sizes": [part for pattern in plan.sizes for part in pattern.split(",")],
+        "files": {file for command in plan.commands.values() for file in command.files},
+        "sbatch options": plan.lab.sbatch,
+    }
+    for what, entries in lists.items():
+        limits.require(len(entries), limits.ENTRIES, whose, what, "Name fewer")
+        longest = max(map(len, entries), default=0)
+        limits.require(
+            longest, limits.CHARACTERS, whose, f"characters in one of its {what}", "Shorten it"
+        )
+
+    def commas(entries: tuple[str, ...]) -> int:
+        return sum(entry.partition("append=")[0].count(",") for entry in entries)
+
+    configs = commas(plan.kernels) * (1 + changes) + commas(plan.variants)
+    configs += kernels * (changes + commas(plan.configs))
+    limits.require(configs, limits.CONFIGS, whose, "configs over all its variants", split)
+    if plan.raw and plan.samples:
+        samples = plan.samples * len(catalog.select(plan.patterns(), plan.commands))
+        remedy = "Take fewer, or leave out --raw"
+        limits.require(samples, limits.RAW_SAMPLES, whose, "raw samples in a boot", remedy)
+
+
 def make(path: Path | None, flags: dict[str, object]) -> Plan:
     """Return the plan in `path`, if any, with the given flags taking the place of its keys."""
     plan = tomlfile.read(path, Plan, "plan") if path else Plan()
     lab = {key: flags[key] for key in Lab.__struct_fields__ if key in flags}
     table = _plain(plan) | {key: flags[key] for key in flags.keys() - lab.keys()}
-    return tomlfile.convert(table | {"lab": _plain(plan.lab) | lab}, Plan, "the options")
+    plan = tomlfile.convert(table | {"lab": _plain(plan.lab) | lab}, Plan, "the options")
+    _require_within_limits(plan, f"plan {path}" if path else "the command")
+    return plan

@@ -28,6 +28,7 @@ _HEADER = struct.Struct("<IIQ")
 _PIECE = 1 << 14
 _BATCH = 1 << 17
 _LARGEST_FACTS = 16 << 20
+_LARGEST = 64 << 30
 _LATEST = (1 << 62) - 1
 
 Numbers = NDArray[np.int64]
@@ -141,6 +142,11 @@ class Trace:
             size = os.fstat(file.fileno()).st_size
             if size < self._at:
                 raise _shrank(self.path)
+            if size > _LARGEST:
+                raise InputError(
+                    f"{self.path} is too large, over the limit of {_LARGEST >> 30} GiB. Read its "
+                    "start, which head -c makes a trace of its own."
+                )
             self._at = self._at or self._check_start(file.read(_HEADER.size))
             while self._at and not (self.whole or self.damage) and self._step(file, size):
                 pass

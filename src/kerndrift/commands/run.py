@@ -3,12 +3,13 @@
 import argparse
 import shlex
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 from msgspec import structs
 
 from kerndrift_analysis.compare import compare_run
-from kerndrift_analysis.records import FORMAT
+from kerndrift_analysis.records import FORMAT, Request
 from kerndrift_analysis.text import printable
 
 from .. import catalog, models, reboots, reporting, resolve, rounds, runfolder, targets
@@ -56,18 +57,24 @@ def main(arguments: argparse.Namespace) -> int:
     return status or (EXIT_FAILED if comparison.failures or not reported else 0)
 
 
+def _command(request: Request) -> list[str]:
+    return targets.get(request.variant.target).command(request)
+
+
 def _dry_run(plan: Plan, folder: Path, arguments: argparse.Namespace) -> int:
     lock = runfolder.stored_lock(folder, plan)
     lock = lock or resolve.lock_plan(plan, source_options(arguments), probe=False)
     requests = rounds.first_round(lock, plan)
-    commands = [targets.get(request.variant.target).command(request) for request in requests]
     if arguments.json:
-        boots = [{"request": r, "command": c} for r, c in zip(requests, commands, strict=True)]
+        boots = [{"request": request, "command": _command(request)} for request in requests]
         print_json({"format": FORMAT, "variants": lock.variants, "boots": boots})
         return 0
     print(f"Benchmarks: {' '.join(task.name for task in lock.benchmarks)}")
+    by_variant = defaultdict(list)
+    for request in requests:
+        by_variant[request.variant.name].append(request)
     for variant in lock.variants:
-        own = [c for r, c in zip(requests, commands, strict=True) if r.variant == variant]
+        own = by_variant[variant.name]
         origin = f" from {variant.kernel.origin}" if variant.kernel else ""
         print()
         print(printable(f"{variant.name}{origin}"))
@@ -75,5 +82,5 @@ def _dry_run(plan: Plan, folder: Path, arguments: argparse.Namespace) -> int:
             print(printable(f"  not booted: {variant.unavailable}"))
         else:
             print(f"  boots: {len(own)} on {variant.target}, the first with")
-            print(printable(f"  {shlex.join(own[0])}"))
+            print(printable(f"  {shlex.join(_command(own[0]))}"))
     return 0
