@@ -112,7 +112,7 @@ def test_the_commit_that_adds_three_instructions_is_found(kerndrift, linux):
     assert "Kernel panic" in skipped[linux.at(linux.named[13])]
     assert linux.state() == before
 
-    again = kerndrift("bisect", "getpid", *ends, *COUNT, "--out", "commits", "--fresh")
+    again = kerndrift("bisect", "getpid", *ends, *COUNT, "--out", "commits")
     assert again.stdout == report
     assert "Building" not in again.stderr and not re.search(
         r"Bisecting: \d+ boots?\n", again.stderr

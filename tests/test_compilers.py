@@ -16,6 +16,7 @@ from kerndrift import reproducing, sources, variants
 from kerndrift.building import compatibility, compiler, wrappers
 from kerndrift.plan import Plan
 from kerndrift.search import session
+from kerndrift.targets import HostFault
 from kerndrift_analysis.errors import InputError
 from kerndrift_analysis.records import Build, Kernel, Lock, Variant
 from kerndrift_analysis.runs import Run
@@ -114,6 +115,18 @@ def test_a_failed_build_says_which_compiler_it_needs(install, linux):
 def test_known_errors_name_the_tool(install, output, words):
     install(gcc=7, gcc_9=9)
     assert words in compatibility.advice(output, compiler.named(""), (4, 14))
+
+
+@pytest.mark.parametrize("victim", ["$$", "$PPID"], ids=["gcc", "make"])
+def test_a_build_that_is_killed_is_not_the_trees_fault(tmp_path, install, linux, victim):
+    install(gcc=13)
+    doomed = tmp_path / "doomed"
+    doomed.write_text(
+        f'#!/bin/sh\ncase "$*" in *main.c*) kill -9 {victim} ;; esac\nexec gcc "$@"\n'
+    )
+    doomed.chmod(0o755)
+    with pytest.raises((InputError, HostFault), match="was killed"):
+        sources.resolve(linux(6, 6), sources.Options(cc=str(doomed)))
 
 
 def test_a_run_builds_every_kernel_with_the_one_compiler(kerndrift, install, linux):

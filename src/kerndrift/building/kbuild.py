@@ -19,9 +19,10 @@ from elftools.elf.elffile import ELFFile
 from kerndrift_analysis.errors import InputError
 from kerndrift_analysis.records import Kernel
 
-from .. import machine, store
+from .. import digests, machine, store
 from ..paths import binary, cache_dir
 from ..progress import duration
+from ..targets import HostFault
 from . import compatibility, wrappers
 from .compiler import SETUP, Compiler, named
 from .recipe import Recipe
@@ -39,6 +40,7 @@ _REPRODUCIBLE = {
 }
 # What would send the build elsewhere, or change it behind the recorded config's back.
 _FOREIGN = r"KBUILD_|KCONFIG_|MAKE|MFLAGS$|K?[AC](PP)?FLAGS$|ARCH$|CROSS_COMPILE$|LLVM|[OMWCV]$"
+_KILLED = "it was killed from outside. Repeat the command."
 # gcc quotes the source beneath an error, so none of these may match an indented line.
 _NOT_THE_TREES_FAULT = {
     r"^\S.*(No space left on device|Disk quota exceeded)": "the disk is full. Make room.",
@@ -46,6 +48,10 @@ _NOT_THE_TREES_FAULT = {
     r"^\S.*error: openssl/\w+\.h: No such file": f"OpenSSL's headers are missing. {SETUP}",
     r"^\S+: (fatal error: Killed signal|out of memory)": "memory ran out. Free some and repeat.",
     r"^\S+sh: .*: [\w-]+: (command )?not found$": "a tool is missing. Install it.",
+    r"^\S.*File (too large|size limit exceeded)": "a file met the limit on size. Raise ulimit -f.",
+    r"^make.*\*\*\* .*\b(Killed|Terminated|Hangup|Interrupt|Error (129|130|137|143))$": _KILLED,
+    r"^\S+: (fatal|internal compiler) error: (Killed|Terminated|Hangup)": _KILLED,
+    r"^\S.*terminated with signal (9|15)\b": _KILLED,
 }
 _MODULAR = "\nCONFIG_MODULES=y\n"
 _DIAGNOSTIC = r"^.*(\berror\b:|undefined reference|multiple definition|\*\*\* ).*$"
@@ -122,6 +128,8 @@ class _Workshop:
             if process.poll() is None:
                 os.killpg(process.pid, signal.SIGTERM)
                 process.wait()
+        if status < 0:
+            raise HostFault(f"make was killed by signal {-status}. Repeat the command.")
         if status:
             self._fail(self.log.read_bytes()[start:].decode(errors="replace"))
 
@@ -190,11 +198,11 @@ def _workshop(
             "other special characters in a path. Set XDG_CACHE_HOME to a plainer one."
         )
     log = repo.home / "logs" / f"{key[:16]}.log"
-    with store.writing():
+    with store.writing(repo.home / "output"):
         log.parent.mkdir(parents=True, exist_ok=True)
         with machine.locked(repo.home / "lock", fcntl.LOCK_EX, "another build", say) as lock:
             log.write_bytes(b"")
-            with machine.shared(say):
+            with machine.shared(say), digests.guarded(repo.home, ("output", "index"), "built"):
                 yield _Workshop(repo, lock, log, cc, compatibility.line_of(repo, tree))
 
 

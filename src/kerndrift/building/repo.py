@@ -16,7 +16,7 @@ from pathlib import Path
 
 from kerndrift_analysis.errors import InputError, suggest
 
-from .. import machine, store
+from .. import digests, machine, store
 from ..paths import cache_dir
 
 _NO_SIDE_EFFECTS = (
@@ -87,6 +87,7 @@ class Repo:
         """Run git. With `into`, that folder stands in for the work tree."""
         with store.writing():
             (self._common / "objects/info").mkdir(parents=True, exist_ok=True)
+        digests.check_git_objects(self._common / "objects")
         quoted = str(self.objects).replace("\\", "\\\\").replace('"', '\\"')
         env = {
             "GIT_OBJECT_DIRECTORY": str(self._common / "objects"),
@@ -175,8 +176,10 @@ class Repo:
 
     def check_out(self, tree: str, folder: Path) -> None:
         """Make `folder` hold `tree`, touching only the files that differ. The caller has a lock."""
-        folder.mkdir(parents=True, exist_ok=True)
         index = folder.with_name("index")
+        if not index.exists():  # Only it knows which files to remove.
+            shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True, exist_ok=True)
         index.with_suffix(".lock").unlink(missing_ok=True)
         self.run("read-tree", "--reset", "-u", tree, index=index, into=folder)
 

@@ -2,11 +2,13 @@
 
 import argparse
 import re
+from contextlib import nullcontext
 
 from kerndrift_analysis.errors import InputError
 from kerndrift_analysis.records import FORMAT
 from kerndrift_analysis.text import figure
 
+from .. import runfolder
 from ..building.repo import Repo, open_repo
 from ..paths import cache_dir
 from ..progress import say
@@ -44,8 +46,9 @@ def main(arguments: argparse.Namespace) -> int:
     # The steps of one git bisect share a folder, so that the ends are measured once.
     started = [path.stat().st_mtime for path in repo.git_dir.glob("BISECT_START")]
     key = key_of([ends, started or repo.find("HEAD"), repr(arguments)])
-    folder = arguments.out or cache_dir() / "bisect-steps" / key
-    with bisect.open_session(arguments, *ends, folder) as (prober, good, bad):
+    home = cache_dir() / "bisect-steps" / key
+    place = nullcontext(arguments.out) if arguments.out else runfolder.cached(home)
+    with place as folder, bisect.open_session(arguments, *ends, folder) as (prober, good, bad):
         commit = repo.find("BISECT_HEAD") or repo.commit("HEAD")
         point = Point(f"git:{repo.path}@{commit}", good.change)
         oracle = oracle_for(prober, None)

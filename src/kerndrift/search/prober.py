@@ -99,6 +99,8 @@ class Prober:
         # another compiler.
         cc = [self.options.cc] * (self.options.cc not in ("", compiler.DEFAULT))
         log = self.folder / SKIPS_FOLDER / f"{key_of([point.name, *cc] if cc else point.name)}.log"
+        if self.plan.lab.fresh:
+            log.unlink(missing_ok=True)
         if log.exists():
             self._skip(point, log.read_text(errors="replace").partition("\n")[0])
             self._unbuilt.append(point)

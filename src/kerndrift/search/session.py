@@ -16,10 +16,12 @@ from kerndrift_analysis.files import write_atomically
 from kerndrift_analysis.model import Model
 from kerndrift_analysis.records import FORMAT
 from kerndrift_analysis.runs import BOOTS_FOLDER, LOCK_NAME, read_stored
+from kerndrift_analysis.text import shell_path
 
 from .. import catalog, configs, payload, pruning, resolve, runfolder, sources, targets, variants
 from ..measure import Measurer
 from ..plan import Plan
+from ..targets import HostFault
 from . import ends
 from .attributor import Attributor
 from .bisection import Bisector, oracle_for
@@ -148,8 +150,10 @@ def _opened(
             write_json(folder / SEARCH_NAME, search)
         try:
             yield prober, good, bad
-        except KeyboardInterrupt:
-            options.say(f"To finish this {kind.noun}, repeat the command with --out {folder}")
+        except (KeyboardInterrupt, HostFault):
+            options.say(
+                f"To finish this {kind.noun}, repeat the command with --out {shell_path(folder)}"
+            )
             raise
         finally:
             # With this the folder is a run too, which compare and explain can read.

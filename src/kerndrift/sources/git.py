@@ -2,6 +2,7 @@
 
 import functools
 import re
+import shlex
 from pathlib import Path
 
 from kerndrift_analysis.errors import InputError
@@ -42,7 +43,7 @@ def warn_if_dirty(path: str, revision: str, options: Options) -> None:
     if revision == "HEAD" and not options.beside_worktree and open_repo(path).is_dirty():
         options.say(
             f"Warning: {open_repo(path).path} has uncommitted changes, which git:{path}@HEAD "
-            f"leaves out. To measure them, run git:{path}@{WORKTREE}."
+            f"leaves out. To measure them, run {shlex.quote(f'git:{path}@{WORKTREE}')}."
         )
 
 
