@@ -34,6 +34,7 @@ test           gpg-agent                 gpg-agent               gnupg2         
 test           rpmbuild                  rpm                     rpm-build              rpm-tools              rpm-build
 test           unshare                   util-linux              util-linux             util-linux             util-linux
 test           systemd-analyze           systemd                 systemd                systemd                systemd
+test           /usr/lib/systemd/boot/efi/linuxx64.efi.stub systemd-boot-efi systemd-boot-unsigned systemd      systemd-boot
 test           ssh                       openssh-client          openssh-clients        openssh                openssh-clients
 test           ps                        procps                  procps-ng              procps-ng              procps
 test           git                       git                     git                    git                    git
@@ -65,6 +66,7 @@ bpf-test       dpkg-deb                  dpkg                    dpkg           
 lab-test       ssh                       openssh-client          openssh-clients        openssh                openssh-clients
 lab-test       mmdebstrap                mmdebstrap              -                      -                      -
 lab-test       /usr/sbin/mke2fs          e2fsprogs               e2fsprogs              e2fsprogs              e2fsprogs
+host-test      mmdebstrap                mmdebstrap              -                      -                      -
 slurm-test     sbatch                    slurm-client            slurm                  slurm-llnl             slurm
 slurm-test     /usr/sbin/slurmctld       slurmctld               slurm-slurmctld        slurm-llnl             slurm
 slurm-test     /usr/sbin/slurmd          slurmd                  slurm-slurmd           slurm-llnl             slurm-node

@@ -1,7 +1,6 @@
 """The plugin and explain, on real kernels."""
 
 import json
-import os
 import re
 import subprocess
 from pathlib import Path
@@ -9,27 +8,9 @@ from pathlib import Path
 import pytest
 
 from conftest import ROOT
+from counting import counted
 from kerndrift import sources, store
-from kerndrift.sources import _apt, _index, debian
 from kerndrift_analysis import profiles, runs
-
-EXACT = "getpid,small-read,small-pagefault,cow-fault,fork,context-switch,big-poll,test-known"
-
-
-def counted(kerndrift, kernel, out, **env):
-    """Boot once, check that every sample adds up, and return the boot with its profiles."""
-    options = ("--target", "count", "--boots", 1, "--bench", EXACT, "--out", out)
-    kerndrift("run", "--kernel", kernel, *options, **env)
-    run = runs.load(kerndrift.folder / out)
-    (boot,) = run.boots
-    found = profiles.read(run.artifact(boot, "profile"))
-    for result in boot.benchmarks:
-        profile = found[result.name]
-        parts = [s.instructions + s.interrupts + s.repeats for s in profile.samples]
-        assert parts == list(result.metrics["icount"].raw), result.name
-        in_functions = sum(node.instructions for node in profile.nodes)
-        assert in_functions == result.metrics["instructions"].value
-    return boot, found
 
 
 @pytest.mark.parametrize("age", [0, -1], ids=["oldest", "newest"])
@@ -115,22 +96,6 @@ def test_retpolines_show_as_thunks(kerndrift, kernels):
     assert "indirect_thunk" in found["functions"][0]["name"]
 
 
-def test_without_plugins_a_run_works_and_says_what_is_lost(kerndrift, kernels):
-    qemu = kerndrift.folder / "qemu"
-    qemu.write_text(
-        '#!/bin/sh\ncase " $* " in *" -plugin "*) echo "-plugin: invalid option" >&2; exit 1;;'
-        ' esac\nexec qemu-system-x86_64 "$@"\n'
-    )
-    qemu.chmod(0o755)
-    options = ("--target", "count", "--bench", "getpid", "--boots", 1, "--out", "run")
-    done = kerndrift("run", "--kernel", kernels[0], *options, KERNDRIFT_QEMU=str(qemu))
-    assert "cannot load plugins" in done.stderr and "no explain" in done.stderr
-    (result,) = kerndrift.boots("run")[0]["benchmarks"]
-    assert (result["primary"], result["events"]) == ("icount", None)
-    line = kerndrift.refusal("explain", "getpid", kernels[0], KERNDRIFT_QEMU=str(qemu))
-    assert "cannot load plugins" in line
-
-
 def test_a_kernel_without_symbols_gets_a_clear_message(kerndrift, kernels):
     # With this setting /proc/kallsyms shows no addresses. The padding makes it a new kernel.
     (kernel,) = sources.resolve(kernels[0], sources.Options())
@@ -167,30 +132,3 @@ def test_counters_of_two_stored_results(kerndrift):
     assert found["counters"]["page_faults"] == {"base": 1, "new": 1}
     assert "page_faults" in kerndrift("explain", "anon-fault", "base.json", "new.json").stdout
     assert "'anon-fault'?" in kerndrift.refusal("explain", "anonfault", "base.json", "new.json")
-
-
-@pytest.fixture
-def backported_qemu(tmp_path):
-    """The newest QEMU that Debian builds for this release, unpacked and not installed."""
-    release = dict(line.partition("=")[::2] for line in Path("/etc/os-release").read_text().split())
-    suite = f"{release['VERSION_CODENAME']}-backports"
-    options = sources.Options()
-    lists = [
-        one for one in _index.current(options, insist=lambda: True).lists if one.suite == suite
-    ]
-    packages = _apt.scan(lists, r"qemu-system-(x86|common|data)")
-    assert len(packages) == 3, f"{suite} has no QEMU"
-    for package in packages:
-        deb = debian.fetch_package(package.name, options, package.version)
-        subprocess.run(["dpkg-deb", "-x", deb, tmp_path / "qemu"], check=True)
-    return tmp_path / "qemu/usr/bin/qemu-system-x86_64"
-
-
-def test_the_plugin_counts_the_same_under_a_newer_qemu(faulty, kernels, backported_qemu):
-    own, _ = counted(faulty, kernels[0], "own")
-    newer, _ = counted(faulty, kernels[0], "newer", KERNDRIFT_QEMU=os.fspath(backported_qemu))
-    assert int(newer.qemu.partition(".")[0]) >= 10
-    for name in ("getpid", "small-read", "small-pagefault", "test-known"):
-        first, second = own.result(name), newer.result(name)
-        assert first.metrics["instructions"].value == second.metrics["instructions"].value
-        assert first.events == second.events

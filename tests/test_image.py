@@ -1,6 +1,9 @@
 """What the store learns from an image, and how it keeps it."""
 
+import gzip
 import signal
+import struct
+from pathlib import Path
 
 import pytest
 
@@ -16,6 +19,7 @@ from kernel_files import (
     one,
     refusal,
     resolver,
+    run,
     sha256,
     stored_files,
     write,
@@ -60,6 +64,40 @@ def test_a_bzimage_without_a_fast_path_is_kept(given, options):
     assert store.fast_image(kernel) is None
 
 
+@pytest.mark.parametrize("compression", sorted(set(COMPRESSORS) - {"lzo"}))
+@pytest.mark.parametrize("make", [lambda: link()[0], bzimage], ids=["vmlinux", "bzImage"])
+def test_a_compressed_image_is_the_same_kernel(given, make, compression):
+    kernel = one(given(COMPRESSORS[compression](make())))
+    assert (kernel.sha256, kernel.release) == (sha256(make()), "6.1.0-test")
+    assert one(kernel.pinned).sha256 == kernel.sha256
+
+
+def unified(folder, **sections):
+    """Return systemd's EFI stub with these sections added."""
+    options = []
+    stub = Path("/usr/lib/systemd/boot/efi/linuxx64.efi.stub")
+    (base,) = struct.unpack_from("<Q", data := stub.read_bytes(), data.index(b"PE\0\0") + 48)
+    for number, (name, content) in enumerate(sections.items(), 1):
+        options += [f"--add-section=.{name}={write(folder, {name: content}) / name}"]
+        options += [f"--change-section-vma=.{name}={base + (number << 26)}"]
+    run("objcopy", *options, stub, folder / "unified.efi")
+    return folder / "unified.efi"
+
+
+def test_a_unified_kernel_image_gives_its_kernel(tmp_path, monkeypatch, kernels, capsys):
+    kernel = one(kernels[-1])
+    image = store.image(kernel).read_bytes()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    path = unified(tmp_path, osrel=b"ID=test\n", cmdline=b"mitigations=off\0", linux=image)
+    assert one(path).sha256 == kernel.sha256
+    assert "--cmdline any of its own boot parameters that matter: mitigations=off" in (
+        capsys.readouterr().err
+    )
+    path.write_bytes(path.read_bytes()[: len(image) // 2])
+    assert "truncated" in refusal(path)
+    assert "EFI program with no kernel" in refusal(unified(tmp_path, cmdline=b"quiet"))
+
+
 def test_a_vmlinux_gives_its_own_symbols(given):
     full, _, symbols = link()
     kernel = one(given(full))
@@ -101,6 +139,13 @@ def test_two_builds_with_one_release_stay_two_kernels(given):
         (lambda: bzimage(is_64_bit=False), "32-bit x86"),
         (lambda: link()[0][:18] + b"\xb7" + link()[0][19:], "AArch64"),
         (lambda: bytes(0x38) + b"ARM\x64", "arm64"),
+        (lambda: gzip.compress(bytes(0x38) + b"ARM\x64"), "arm64"),
+        (lambda: gzip.compress(link()[0])[:-30], "truncated"),
+        (lambda: gzip.compress(b"070701" + bytes(999)), "an initramfs"),
+        (lambda: gzip.compress(bytes(0x101) + b"ustar" + bytes(999)), "a tar archive"),
+        (lambda: gzip.compress(link()[0] + bytes(40 << 20), 1), "over the limit"),
+        (lambda: link()[0][0x1000:], "a bare vmlinux.bin"),
+        (lambda: link("%s -- System halted")[0], "only the kernel's decompressor"),
     ],
 )
 def test_what_cannot_boot_is_refused(given, make, words):

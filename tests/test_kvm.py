@@ -3,9 +3,13 @@
 import json
 import os
 import shutil
+import subprocess
 import sys
+import time
 
 import pytest
+
+from kerndrift.targets import HostFault, _vcpus
 
 WRAPPER = """#!{python}
 import json, os, pathlib, sys, time
@@ -17,7 +21,7 @@ if "kvm" in words:
         print(json.dumps(words[parameters]), file=log)
     if os.environ.get("KVM_HANGS"):
         time.sleep(600)
-    words[words.index("kvm")], words[words.index("host")] = "tcg", "Haswell-noTSX"
+    words[words.index("kvm")], words[words.index("host,+invtsc")] = "tcg", "Haswell-noTSX"
     # Spare the emulator the kernel's unpacking and self-tests.
     image = words.index("-kernel") + 1
     words[image] = str(pathlib.Path(words[image]).with_name("vmlinux"))
@@ -63,11 +67,49 @@ def test_auto_takes_kvm_and_interleaves_its_boots(kerndrift, kernels, kvm_boots)
         statuses = {row["name"]: row["status"] for row in boot["benchmarks"]}
         assert statuses == {"getpid": "ok"} | dict.fromkeys(two_cpus, wanted)
         assert boot["host"]["release"] == os.uname().release
+        assert boot["vcpus"] == boot["host"]["preferred_cpus"][:2][::-1]
+        assert boot["environment"]["cpus"] == len(boot["vcpus"])
         assert "nokaslr" not in boot["environment"]["cmdline"]
 
     # The trial's answer is remembered, but a time is never reused.
     kerndrift("run", *flags, "--target", "kvm", "--boots", 1)
     assert len(kvm_boots()) == 1 + 4 + 1
+
+
+def paused_qemu(channel):
+    options = ("-nodefaults", "-display", "none", "-accel", "tcg,thread=multi", "-smp", "2")
+    command = ["qemu-system-x86_64", *options, *_vcpus.options(str(channel)), "-monitor", "stdio"]
+    return subprocess.Popen(
+        command, pass_fds=[channel], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    )
+
+
+def test_each_vcpu_is_pinned_before_the_guest_runs():
+    allowed = sorted(os.sched_getaffinity(0))
+    cpus = [allowed[-1], allowed[0]]
+    with _vcpus.pinned(cpus) as channel, paused_qemu(channel) as qemu:
+
+        def ask(command, word):
+            print(command, file=qemu.stdin, flush=True)
+            return next(line for line in qemu.stdout if word in line)
+
+        try:
+            while "running" not in ask("info status", "VM status"):
+                time.sleep(0.05)
+            threads = [ask("info cpus", f"CPU #{n}").rpartition("thread_id=")[2] for n in (0, 1)]
+            found = [os.sched_getaffinity(int(thread.split()[0])) for thread in threads]
+        finally:
+            qemu.kill()
+    assert found == [{cpu} for cpu in cpus]
+
+
+def test_a_guest_that_cannot_be_pinned_does_not_run():
+    with (
+        pytest.raises(HostFault, match="cannot pin"),
+        _vcpus.pinned([4000, 4001]) as channel,
+        paused_qemu(channel) as qemu,
+    ):
+        qemu.wait(120)
 
 
 def test_where_kvm_guests_hang_auto_counts_and_says_so(kerndrift, kernels, kvm_boots):

@@ -23,6 +23,7 @@ RELEASES = {
 STAND_INS = {
     "cc": "",
     "clang": "",
+    "pkg-config": "",
     QEMU: "",
     "id": 'echo "${USER_ID-0}"',
     "sudo": 'exec "$@"',

@@ -6,7 +6,7 @@ import sys
 
 import msgspec
 
-from .. import sources
+from .. import qemus, sources
 from ..progress import say
 
 EXIT_LIMIT = 1
@@ -40,6 +40,8 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
 
 
 def source_options(arguments: argparse.Namespace) -> sources.Options:
-    return sources.Options(
+    options = sources.Options(
         mirror=arguments.mirror, offline=arguments.offline, refresh=arguments.refresh, say=say
     )
+    qemus.fetch_with(options)
+    return options

@@ -10,11 +10,11 @@ from kerndrift_analysis.errors import InputError
 from kerndrift_analysis.records import FORMAT, Kernel, Request, Settings, Task, Variant
 from kerndrift_analysis.text import console
 
-from .. import noise, sources, store, targets
+from .. import noise, qemus, sources, store, targets
 from ..paths import cache_dir
 from ..progress import say
 from ..sources import debian
-from ..targets import _qemu, kvm, local
+from ..targets import kvm, local
 from . import EXIT_FAILED, add_source_options, print_json, source_options
 
 _ENOUGH_GIGABYTES = 2
@@ -56,6 +56,15 @@ def _cache() -> str:
     return f"{cache_dir()}, {free:.0f} GB free"
 
 
+def _qemu() -> str:
+    installed, counting = qemus.installed(), qemus.counting()
+    if counting.problem:
+        raise InputError(f"{installed.version} cannot count with the plugin: {counting.problem}.")
+    if counting.command != installed.command:
+        return f"{installed.version}, and Debian's {counting.version} for counts"
+    return installed.version
+
+
 def _noise() -> list[Finding]:
     if not (machine := local.this_machine()):
         return []
@@ -83,7 +92,7 @@ def main(arguments: argparse.Namespace) -> int:
         "cache": _cache,
         "local": lambda: _try_target("local", None),
         "debian": mirror,
-        "qemu": _qemu.version,
+        "qemu": _qemu,
         "count": lambda: guest("count"),
         "kvm": lambda: guest("kvm"),
     }

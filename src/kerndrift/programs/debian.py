@@ -1,4 +1,4 @@
-"""A benchmark's programs from Debian's packages, with every library. Nothing is installed."""
+"""Programs from Debian's packages, with every library. Nothing is installed."""
 
 import hashlib
 import platform
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.errors import InputError, suggest
 from kerndrift_analysis.records import Program
 
 from .. import store
@@ -20,8 +20,7 @@ from . import shelf
 
 _LIBRARY_PACKAGE = r"(?:lib|zlib)\S+"
 _LIBRARY = r"(usr/)?lib/x86_64-linux-gnu/[^/]+\.so[.\w]*"
-_UNSTABLE = "sid "
-_LOADER = "ld-linux-x86-64.so.2"
+LOADER = "ld-linux-x86-64.so.2"
 
 
 class _Fetched(Struct, frozen=True, kw_only=True):
@@ -32,10 +31,11 @@ class _Fetched(Struct, frozen=True, kw_only=True):
 def fetch(wanted: str, options: Options) -> Program:
     """Return the files `PACKAGE:PATH...` in one folder. They stay as they are until --refresh.
 
-    They are the stable release's, unless `wanted` starts with the word `sid`.
+    They are the stable release's, unless `wanted` starts with the name of another suite. A path
+    that ends in `?` is one that only some versions of its package have.
     """
     memo = cache_dir() / "programs" / f"{hashlib.sha256(wanted.encode()).hexdigest()[:16]}.json"
-    known = store.load(memo, _Fetched)
+    known = store.load(memo, _Fetched, or_unsealed=True)
     started = time.time()
     if known and shelf.has(known.program) and not (options.refresh and wanted not in _refreshed):
         return known.program
@@ -52,14 +52,18 @@ def fetch(wanted: str, options: Options) -> Program:
 _refreshed: set[str] = set()
 
 
-def _packages(index: Index, names: set[str], unstable: bool) -> dict[str, Package]:
-    """Return the libraries and the named packages of sid, or of the newest release as updated."""
+def _packages(index: Index, names: set[str], suite: str) -> dict[str, Package]:
+    """Return the libraries and the named packages of a suite as updated. "" is the stable one."""
     from ..sources import _apt
     from ..sources.debian import version_key
 
     releases = [one.suite for one in index.lists if one.suite != "sid" and "-" not in one.suite]
-    suites = (releases[-1], f"{releases[-1]}-security") if releases and not unstable else ("sid",)
-    lists = [one for one in index.lists if one.suite in suites]
+    suite = suite or (releases[-1] if releases else "sid")
+    if suite not in (offered := [one.suite for one in index.lists]):
+        hint = suggest(suite, offered, f"It has {', '.join(offered)}.")
+        raise InputError(f"the Debian mirror has no suite '{suite}'. {hint}")
+    release = suite.partition("-")[0]
+    lists = [one for one in index.lists if one.suite in (suite, release, f"{release}-security")]
     packages = _apt.scan(lists, f"(?:{'|'.join([_LIBRARY_PACKAGE, *map(re.escape, names)])})")
     newest: dict[str, Package] = {}
     for package in packages:
@@ -68,7 +72,7 @@ def _packages(index: Index, names: set[str], unstable: bool) -> dict[str, Packag
             newest[package.name] = package
     if lacking := names - newest.keys():
         raise InputError(
-            f"the Debian mirror has no package {min(lacking)} in {suites[0]}. Name another mirror."
+            f"the Debian mirror has no package {min(lacking)} in {suite}. Name another mirror."
         )
     return newest
 
@@ -105,13 +109,15 @@ def _unpacked(wanted: str, index: Index, options: Options) -> Program:
 
     if platform.machine() != "x86_64":
         options.say("These are x86-64 programs, so here they run only in guests.")
-    paths = [entry.partition(":")[::2] for entry in wanted.removeprefix(_UNSTABLE).split()]
+    suite = next((word for word in wanted.split() if ":" not in word), "")
+    paths = [word.partition(":")[::2] for word in wanted.split() if ":" in word]
     roots = list(dict.fromkeys(name for name, _ in paths))
-    packages = _packages(index, set(roots), wanted.startswith(_UNSTABLE))
+    packages = _packages(index, set(roots), suite)
     origin = ", ".join(f"{name} {packages[name].version}" for name in roots)
     options.say(f"Fetching {origin} with their libraries, once.")
-    pattern = "|".join([_LIBRARY, *(re.escape(path) for _, path in paths)])
-    missing = {Path(path).name for _, path in paths} | {_LOADER}
+    pattern = "|".join([_LIBRARY, *(re.escape(path.rstrip("?")) for _, path in paths)])
+    missing = {Path(path).name for _, path in paths if not path.endswith("?")} | {LOADER}
+    optional = {Path(path).name[:-1] for _, path in paths if path.endswith("?")}
     offered: dict[str, Path] = {}
     files: dict[str, Path] = {}
     with store.scratch() as work:
@@ -120,7 +126,7 @@ def _unpacked(wanted: str, index: Index, options: Options) -> Program:
             for name, copy in archives.extract(deb, package.name, pattern, work).items():
                 copy.chmod(0o755)
                 offered |= {Path(name).name: copy, _dynamic(copy)[0]: copy}
-            while found := missing & offered.keys():
+            while found := (missing | optional - files.keys()) & offered.keys():
                 files |= {name: offered[name] for name in found}
                 needed = {library for name in found for library in _dynamic(offered[name])[1]}
                 missing = (missing | needed) - files.keys()

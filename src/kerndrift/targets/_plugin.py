@@ -12,7 +12,7 @@ from kerndrift_analysis import profiles
 from kerndrift_analysis.profiles import Profile
 from kerndrift_analysis.records import KERNEL_ONLY, Cost, Kernel, Metric, Result
 
-from .. import digests, store
+from .. import digests, qemus, store
 from ..paths import binary
 from ..progress import say_once
 from . import Outcome, Watch, _qemu
@@ -48,8 +48,8 @@ def symbols_sha256(kernel: Kernel) -> list[str]:
 
 def hindrance(kernel: Kernel | None) -> str:
     """Return why a prepared kernel's instructions cannot be counted by function, or ""."""
-    if problem := _qemu.plugin_problem():
-        return f"this QEMU cannot load plugins ({problem}). Install one that can, as Debian's."
+    if problem := qemus.counting().problem:
+        return f"this QEMU cannot count with the plugin ({problem})."
     if not kernel:
         return ""
     if not _symbols(kernel):
@@ -83,7 +83,7 @@ def prepare(
 def options(kernel: Kernel, out: str) -> tuple[str, ...]:
     if not (lists := _lists(kernel)):
         return ()
-    files = (binary("kerndrift-plugin.so"), *lists)
+    files = (qemus.counting().plugin or "", *lists)
     return "-plugin", "file={},symbols={},symbols={},out={}".format(*map(_option, files), out)
 
 

@@ -1,19 +1,14 @@
 """Booting a guest under QEMU."""
 
-import functools
-import os
-import shutil
-import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec import structs
 
-from kerndrift_analysis.errors import InputError
 from kerndrift_analysis.records import Request
 
-from .. import payload
+from .. import payload, qemus
 from ..paths import binary
 from . import Outcome, Watch, _process
 from ._process import Ending, MemoryFile
@@ -24,51 +19,26 @@ _PARAMETERS = "console=ttyS0 quiet panic=-1"
 
 @dataclass(frozen=True)
 class Machine:
+    qemu: qemus.Qemu
     image: Path
     megabytes: int
     options: tuple[str, ...]
     parameters: str
     boot_seconds: float
+    inherited: tuple[int, ...] = ()
+    """Descriptors that its options name."""
 
 
-def program() -> str:
-    name = os.environ.get("KERNDRIFT_QEMU") or "qemu-system-x86_64"
-    found = shutil.which(name)
-    if not found:
-        raise InputError(
-            f"cannot find {name}. Install QEMU (Debian: qemu-system-x86), or name it in "
-            "KERNDRIFT_QEMU."
-        )
-    return found
-
-
-@functools.cache
 def version() -> str:
-    done = subprocess.run([program(), "--version"], capture_output=True, text=True)
-    if done.returncode or not done.stdout:
-        problem = done.stderr.strip().partition("\n")[0]
-        raise InputError(f"{program()} does not run: {problem}. Reinstall QEMU.")
-    return done.stdout.splitlines()[0].removeprefix("QEMU emulator version ")
-
-
-@functools.cache
-def plugin_problem() -> str:
-    """Return why this QEMU cannot load the plugin, or ""."""
-    plugin = str(binary("kerndrift-plugin.so")).replace(",", ",,")
-    command = [program(), "-machine", "none", "-accel", "tcg", "-plugin", f"file={plugin}"]
-    command += ["-nodefaults", "-display", "none", "-monitor", "stdio"]
-    try:
-        done = subprocess.run(command, input="quit\n", capture_output=True, text=True, timeout=60)
-    except subprocess.TimeoutExpired:
-        return "it did not answer"
-    return (done.stderr.strip().partition("\n")[0] or "it failed") if done.returncode else ""
+    return qemus.installed().version
 
 
 def command(
     machine: Machine, initramfs: str = "INITRAMFS", console: str = "LOG", results: str = "RESULTS"
 ) -> list[str]:
     return [
-        *(program(), "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot"),
+        *machine.qemu.command,
+        *("-nodefaults", "-no-user-config", "-display", "none", "-no-reboot"),
         *("-m", str(machine.megabytes), *machine.options),
         *("-chardev", f"file,id=console,append=on,path={console}", "-serial", "chardev:console"),
         # The init writes to the debug port, or to the second serial port if it may not.
@@ -95,7 +65,10 @@ def run(
     ):
         console.append_only()
         line = command(machine, initramfs.path, console.path, results.path)
-        return _process.follow(line, results, console, [initramfs, *files], patience, watch)
+        others = [initramfs, *files]
+        return _process.follow(
+            line, results, console, others, patience, watch, inherited=machine.inherited
+        )
 
 
 def measure(
@@ -113,5 +86,5 @@ def measure(
     }
     patience = _process.patience(request, machine.boot_seconds, counted)
     ending = run(machine, entries, patience, watch, files)
-    boot = structs.replace(_process.record(request, ending), qemu=version())
+    boot = structs.replace(_process.record(request, ending), qemu=machine.qemu.version)
     return Outcome(boot, {"console.log": ending.console})

@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from msgspec import structs
+
 from kerndrift_analysis.records import Kernel, Request
 
-from .. import payload, store
+from .. import payload, qemus, store
+from ..progress import say_once
 from . import Outcome, Watch, _plugin, _qemu
 from ._process import MemoryFile
 
@@ -16,32 +19,52 @@ _REPEATABLE = "nokaslr norandmaps tsc=reliable"
 # ITS makes a count depend on the alignment of the code. On one CPU a kernel would also patch out
 # the lock prefixes that real machines pay for.
 _STEADY = "indirect_target_selection=off noreplace-smp"
+_EMULATED = "cryptomgr.notests no_timer_check reboot=t"
 # A kernel that finds the local APIC spins for 0.2 s to calibrate its timer: 20 s of emulation.
-_QUICK = "acpi=off pci=off nolapic cryptomgr.notests no_timer_check reboot=t"
+# Without an APIC, some PREEMPT_RT kernels loop in irq_work once they probe the PS/2 mouse.
+_FAST = "acpi=off pci=off nolapic i8042.noaux i8042.nokbd"
+
+# Why the fast boot did not start, for each kernel and parameters that the plain one then did.
+_only_plain: dict[tuple[str, str], str] = {}
 
 
-def _bare(kernel: Kernel, parameters: str, seed: int, megabytes: int) -> _qemu.Machine:
-    fast = store.fast_image(kernel)
+def _bare(kernel: Kernel, parameters: str, seed: int, megabytes: int, plain: bool) -> _qemu.Machine:
+    """The plain boot is that of a PC: the image as it was given, with ACPI, PCI and an APIC."""
+    unpacked = None if plain else store.fast_image(kernel)
+    ours = [_REPEATABLE, _STEADY, _EMULATED, *[_FAST] * (not plain)]
     return _qemu.Machine(
-        image=fast or store.image(kernel),
+        qemu=qemus.counting(),
+        image=unpacked or store.image(kernel),
         megabytes=megabytes,
         options=(
             *("-machine", "pc", "-cpu", _CPU, "-accel", "tcg", "-icount", "shift=0,sleep=off"),
             *("-rtc", "clock=vm,base=2020-01-01", "-seed", str(seed)),
         ),
-        parameters=f"{_REPEATABLE} {_STEADY} {_QUICK} {parameters}",
-        boot_seconds=60 if fast else 180,
+        parameters=" ".join([*ours, parameters]),
+        boot_seconds=60 if unpacked else 180,
     )
 
 
-def _machine(request: Request, counts: str = "COUNTS") -> _qemu.Machine:
+def _machine(request: Request, counts: str = "COUNTS", plain: bool = False) -> _qemu.Machine:
     variant = request.variant
     assert variant.kernel
     megabytes = payload.guest_megabytes(request)
-    bare = _bare(variant.kernel, variant.parameters(), request.seed, megabytes)
+    bare = _bare(variant.kernel, variant.parameters(), request.seed, megabytes, plain)
     if request.settings.trace:
         return bare
     return replace(bare, options=bare.options + _plugin.options(variant.kernel, counts))
+
+
+def _boot(request: Request, watch: Watch, plain: bool) -> Outcome:
+    with MemoryFile() as counts:
+        machine = _machine(request, counts.path, plain)
+        outcome = _qemu.measure(machine, request, watch, counted=True, files=[counts])
+        return _plugin.merged(outcome, counts.read())
+
+
+def _reach(outcome: Outcome) -> tuple[bool, bool, int]:
+    boot = outcome.boot
+    return boot.status == "ok", bool(boot.environment), len(boot.benchmarks)
 
 
 class Count:
@@ -55,9 +78,12 @@ class Count:
         assert kernel
         if request.settings.trace:
             return
-        machine = _bare(kernel, request.variant.cmdline, 0, payload.LEAST_MEGABYTES)
-        seconds = request.settings.boot_timeout or machine.boot_seconds
-        _plugin.prepare(kernel, replace(machine, boot_seconds=seconds), watch, say)
+        cmdline = request.variant.cmdline
+        for plain in (False, True):
+            machine = _bare(kernel, cmdline, 0, payload.LEAST_MEGABYTES, plain)
+            seconds = request.settings.boot_timeout or machine.boot_seconds
+            if _plugin.prepare(kernel, replace(machine, boot_seconds=seconds), watch, say):
+                return
 
     def command(self, request: Request) -> list[str]:
         return _qemu.command(_machine(request))
@@ -69,13 +95,31 @@ class Count:
         programs = ("kerndrift-bench", "kerndrift-init", "kerndrift-plugin.so")
         hashes = [payload.sha256_of(name) for name in programs]
         carried = [task.program for task in request.benchmarks]
-        return [self.command(request), payload.job(request), hashes, carried, _qemu.version()]
+        assert request.variant.kernel
+        hashes += _plugin.symbols_sha256(request.variant.kernel)
+        qemu = qemus.counting().version
+        return [self.command(request), payload.job(request), hashes, carried, qemu]
 
     def perform(self, request: Request, watch: Watch) -> Outcome:
-        with MemoryFile() as counts:
-            machine = _machine(request, counts.path)
-            outcome = _qemu.measure(machine, request, watch, counted=True, files=[counts])
-            return _plugin.merged(outcome, counts.read())
+        variant = request.variant
+        assert variant.kernel
+        key = variant.kernel.sha256, variant.parameters()
+        if reason := _only_plain.get(key):
+            plain = _boot(request, watch, plain=True)
+        else:
+            fast = _boot(request, watch, plain=False)
+            started = bool(fast.boot.environment)
+            # What a trace has sent cannot be taken back.
+            if fast.boot.status == "ok" or (started and request.settings.trace):
+                return fast
+            reason = fast.boot.reason
+            say_once(f"The fast boot of {variant.name} {reason}. Trying the plain one.")
+            plain = _boot(request, watch, plain=True)
+            if _reach(plain) <= _reach(fast):
+                return fast
+            if not started:
+                _only_plain[key] = reason
+        return replace(plain, boot=structs.replace(plain.boot, slow_boot=reason))
 
 
 TARGET = Count()

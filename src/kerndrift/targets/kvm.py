@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from msgspec import Struct, structs
@@ -9,12 +10,15 @@ from msgspec import Struct, structs
 from kerndrift_analysis.errors import InputError
 from kerndrift_analysis.records import Kernel, Request, Settings, Variant
 
-from .. import payload, store
+from .. import payload, qemus, store
 from ..paths import cache_dir
-from . import Outcome, Watch, _qemu, count, local
+from . import Outcome, QemuFailed, Watch, _qemu, _vcpus, count, local
 
 # With KVM a guest is up in about a second, which leaves a wide margin.
 _TRIAL_SECONDS = 10.0
+# QEMU leaves the invariant TSC out of `host`, as it stops a guest from migrating. Without it,
+# kernels from 6.15 on do not call the TSC constant, and the binary would take another clock there.
+_CPU = "host,+invtsc"
 
 
 class _Trial(Struct, frozen=True, kw_only=True):
@@ -23,13 +27,24 @@ class _Trial(Struct, frozen=True, kw_only=True):
     problem: str
 
 
-def _machine(request: Request) -> _qemu.Machine:
+def _host_cpus() -> tuple[int, ...]:
+    """Return one for each vCPU. The best comes last, as the binary measures on the last vCPU."""
+    host = local.this_machine()
+    preferred = (host and host.preferred_cpus) or sorted(os.sched_getaffinity(0), reverse=True)
+    return tuple(reversed(preferred[:2]))
+
+
+def _machine(request: Request, channel: str = "QMP") -> _qemu.Machine:
     assert request.variant.kernel
-    cpus = min(2, len(os.sched_getaffinity(0)))
+    cpus = len(_host_cpus())
     return _qemu.Machine(
+        qemu=qemus.installed(),
         image=store.image(request.variant.kernel),
         megabytes=payload.guest_megabytes(request),
-        options=("-machine", "q35", "-accel", "kvm", "-cpu", "host", "-smp", str(cpus)),
+        options=(
+            *("-machine", "q35", "-accel", "kvm", "-cpu", _CPU, "-smp", str(cpus)),
+            *_vcpus.options(channel),
+        ),
         parameters=request.variant.parameters(),
         boot_seconds=60,
     )
@@ -38,7 +53,8 @@ def _machine(request: Request) -> _qemu.Machine:
 def _setup() -> str:
     """Return what a trial's answer holds for: this boot of the host, with this QEMU."""
     boot_id = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    return f"{boot_id} {_qemu.program()} {_qemu.version()}"
+    qemu = qemus.installed()
+    return f"{boot_id} {' '.join(qemu.command)} {qemu.version}"
 
 
 def known_problem() -> str | None:
@@ -61,8 +77,11 @@ def problem(kernel: Kernel, say: Callable[[str], None], again: bool = False) -> 
     variant = Variant(name=kernel.name, target="kvm", kernel=kernel)
     empty = Request(variant=variant, benchmarks=(), settings=Settings(), seed=0)
     hurried = structs.replace(empty, settings=Settings(boot_timeout=_TRIAL_SECONDS))
-    boot = TARGET.perform(hurried, Watch()).boot
-    found = "" if boot.status == "ok" else f"a guest with KVM {boot.reason}"
+    try:
+        boot = TARGET.perform(hurried, Watch()).boot
+        found = "" if boot.status == "ok" else f"a guest with KVM {boot.reason}"
+    except QemuFailed as fault:
+        found = f"a guest with KVM did not start: {fault}"
     # A kernel that does not boot under emulation either says nothing about KVM.
     if not found or count.TARGET.perform(empty, Watch()).boot.status == "ok":
         store.save(cache_dir() / "kvm.json", _Trial(setup=_setup(), problem=found))
@@ -91,8 +110,12 @@ class Kvm:
         return None
 
     def perform(self, request: Request, watch: Watch) -> Outcome:
-        outcome = _qemu.measure(_machine(request), request, watch, counted=False)
-        return Outcome(structs.replace(outcome.boot, host=local.this_machine()), outcome.artifacts)
+        cpus = _host_cpus()
+        with _vcpus.pinned(cpus) as channel:
+            machine = replace(_machine(request, str(channel)), inherited=(channel,))
+            outcome = _qemu.measure(machine, request, watch, counted=False)
+        boot = structs.replace(outcome.boot, host=local.this_machine(), vcpus=cpus)
+        return replace(outcome, boot=boot)
 
 
 TARGET = Kvm()

@@ -1,0 +1,162 @@
+"""Which QEMU runs the guests: this machine's, or Debian's where that one falls short."""
+
+import functools
+import os
+import platform
+import re
+import shutil
+import subprocess
+import threading
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from kerndrift_analysis.errors import InputError
+
+from . import sources
+from .paths import binary
+from .progress import say
+
+_PROGRAM = "qemu-system-x86_64"
+_OLDEST = (7, 2)
+_PLUGINS = ("kerndrift-plugin.so", "kerndrift-plugin-api7.so")
+_DEBIAN_FILES = " ".join(
+    [
+        f"qemu-system-x86:usr/bin/{_PROGRAM}",
+        "qemu-system-common:usr/lib/x86_64-linux-gnu/qemu/accel-tcg-x86_64.so?",
+        "seabios:usr/share/seabios/bios-256k.bin",
+        *(f"qemu-system-data:usr/share/qemu/{n}.bin" for n in ("kvmvapic", "linuxboot_dma", "pvh")),
+    ]
+)
+# All that a counted boot asks of QEMU's build, apart from the plugin.
+_PROBE = (
+    *("-nodefaults", "-no-user-config", "-display", "none", "-S", "-monitor", "stdio"),
+    *("-machine", "pc", "-accel", "tcg", "-icount", "shift=0,sleep=off"),
+    *("-chardev", "null,id=port", "-device", "isa-debugcon,chardev=port"),
+)
+_PROBE_SECONDS = 60
+
+_fetching = sources.Options(say=say)
+_choosing = threading.RLock()
+
+
+@dataclass(frozen=True)
+class Qemu:
+    command: tuple[str, ...]
+    version: str
+    plugin: Path | None = None
+    """The build of the plugin that it loads."""
+    problem: str = ""
+    """Why it loads none."""
+
+
+def fetch_with(options: sources.Options) -> None:
+    """Have a QEMU that must be fetched come from where the command's kernels do."""
+    global _fetching
+    _fetching = options
+
+
+def installed() -> Qemu:
+    """Return the one that KERNDRIFT_QEMU names, else this machine's, else Debian's."""
+    with _choosing:
+        return _installed()
+
+
+def counting() -> Qemu:
+    """Return one that loads the plugin, or one with the `problem` why none can be had."""
+    with _choosing:
+        return _counting()
+
+
+@functools.cache
+def _installed() -> Qemu:
+    name = os.environ.get("KERNDRIFT_QEMU", "")
+    if suite := re.fullmatch(r"debian(?::([a-z-]+))?", name):
+        return _debian(suite[1] or "")
+    if found := shutil.which(name or _PROGRAM):
+        return _started((found,))
+    remedy = "Install QEMU (Debian: qemu-system-x86), or name it in KERNDRIFT_QEMU."
+    if name:
+        raise InputError(f"cannot find {name}. {remedy}")
+    try:
+        qemu = _debian("")
+    except InputError as error:
+        raise InputError(f"cannot find {_PROGRAM}, or fetch it: {error} {remedy}") from error
+    say(f"This machine has no {_PROGRAM}, so Debian's QEMU {qemu.version} is used.")
+    return qemu
+
+
+@functools.cache
+def _counting() -> Qemu:
+    own = _with_plugin(_installed())
+    if own.plugin:
+        return own
+    try:
+        debians = _with_plugin(_debian(""))
+    except InputError as error:
+        debians = replace(own, problem=str(error).rstrip("."))
+    if not debians.plugin:
+        return replace(own, problem=f"{own.problem}; nor can Debian's be used: {debians.problem}")
+    say(
+        f"QEMU {own.version} cannot count with the plugin ({own.problem}), so Debian's QEMU "
+        f"{debians.version} does."
+    )
+    return debians
+
+
+def _debian(suite: str) -> Qemu:
+    from .programs import debian, shelf
+
+    if platform.machine() != "x86_64":
+        raise InputError("Debian's QEMU is fetched only for x86-64 machines.")
+    folder = shelf.folder(debian.fetch(f"{suite} {_DEBIAN_FILES}".strip(), _fetching))
+    # Its own loader and libraries make it independent of this machine's.
+    loader = (str(folder / debian.LOADER), "--library-path", "$ORIGIN", str(folder / _PROGRAM))
+    return _started(("env", f"QEMU_MODULE_DIR={folder}", *loader, "-L", str(folder)))
+
+
+def _ask(command: tuple[str, ...]) -> tuple[str, str]:
+    """Return what it printed, and why it failed or ""."""
+    try:
+        done = subprocess.run(
+            command,
+            input="quit\n",
+            capture_output=True,
+            errors="replace",
+            timeout=_PROBE_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        return "", "it did not answer"
+    except OSError as error:
+        return "", error.strerror or str(error)
+    complaints = [line for line in done.stderr.splitlines() if "warning" not in line]
+    reason = next(iter(complaints), f"it ended with status {done.returncode}")
+    # QEMU starts with its own name, and the option that it could not take.
+    return done.stdout, re.sub(r"^\S*qemu\S*: (-plugin file=.*?\.so: )?", "", reason) * bool(
+        done.returncode
+    )
+
+
+def _started(command: tuple[str, ...]) -> Qemu:
+    output, problem = _ask((*command, "--version"))
+    if problem or not output:
+        program = next((word for word in command if word.endswith(_PROGRAM)), command[0])
+        raise InputError(
+            f"{program} does not run: {problem or 'it gives no version'}. Reinstall QEMU, or "
+            "name another in KERNDRIFT_QEMU."
+        )
+    return Qemu(command, output.splitlines()[0].removeprefix("QEMU emulator version "))
+
+
+def _with_plugin(qemu: Qemu) -> Qemu:
+    numbers = re.match(r"(\d+)\.(\d+)", qemu.version)
+    if numbers and (int(numbers[1]), int(numbers[2])) < _OLDEST:
+        return replace(qemu, problem=f"it is older than {_OLDEST[0]}.{_OLDEST[1]}")
+    problem = ""
+    for plugin in map(binary, _PLUGINS):
+        option = f"file={plugin}".replace(",", ",,")
+        _, refusal = _ask((*qemu.command, *_PROBE, "-plugin", option))
+        if not refusal:
+            return replace(qemu, plugin=plugin)
+        # That a build is for another API says less than any other reason does.
+        problem = refusal if not problem or "API" in problem else problem
+    return replace(qemu, problem=problem)

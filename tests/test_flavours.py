@@ -1,0 +1,66 @@
+"""Each flavour of Debian's kernels boots, and the plain boot stands in for a failed fast one."""
+
+import re
+import shutil
+
+import pytest
+
+from counting import counted
+from kerndrift import sources
+from kerndrift.sources import _apt, _index, debian
+
+# It stands for a kernel that needs an APIC, and panics without one.
+NEEDS_THE_PLAIN_BOOT = """#!/bin/sh
+for word; do
+    shift
+    case $word in *nolapic*) word="$word rdinit=/absent";; esac
+    set -- "$@" "$word"
+done
+exec {qemu} "$@"
+"""
+
+
+def images(flavour):
+    """Return the signed images of a flavour in all suites, oldest first."""
+    lists = _index.current(sources.Options(), insist=lambda: True).lists
+    pattern = rf"linux-(?:image|binary)-\d+\.\d+\.\d\S*(?<!-cloud)(?<!-rt)-{flavour}"
+    # From 6.19 on, linux-image only depends on the package with the image.
+    found = [package for package in _apt.scan(lists, pattern) if package.size > 1e6]
+    return sorted(found, key=lambda package: debian.version_key(package.version))
+
+
+def boots(kerndrift, package, benchmarks):
+    deb = debian.fetch_package(package.name, sources.Options(), package.version)
+    flags = ("--target", "count", "--bench", benchmarks, "--out", package.name)
+    kerndrift("run", "--kernel", deb, *flags)
+    for boot in kerndrift.boots(package.name):
+        assert boot["environment"]["release"] in package.name
+        assert {row["primary"] for row in boot["benchmarks"]} == {"instructions"}
+    return kerndrift.boots(package.name)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("age", [0, -1], ids=["oldest", "newest"])
+@pytest.mark.parametrize("flavour", ["amd64", "cloud-amd64", "rt-amd64"])
+def test_each_flavour_runs_the_core_set(kerndrift, flavour, age):
+    assert boots(kerndrift, images(flavour)[age], "core")
+
+
+@pytest.mark.slow
+def test_the_last_realtime_kernel_of_each_line_boots_the_fast_way(kerndrift):
+    last = {re.match(r"\d+\.\d+", package.version)[0]: package for package in images("rt-amd64")}
+    for package in last.values():
+        assert not any(boot["slow_boot"] for boot in boots(kerndrift, package, "getpid"))
+
+
+def test_the_plain_boot_is_tried_before_the_kernel_is_blamed(faulty, kernels):
+    qemu = faulty.folder / "qemu"
+    qemu.write_text(NEEDS_THE_PLAIN_BOOT.format(qemu=shutil.which("qemu-system-x86_64")))
+    qemu.chmod(0o755)
+    fast, _ = counted(faulty, kernels[0], "fast")
+    plain, _ = counted(faulty, kernels[0], "plain", KERNDRIFT_QEMU=str(qemu))
+    assert not fast.slow_boot and "Kernel panic" in plain.slow_boot
+    assert "nolapic" not in plain.environment.cmdline
+    for name in ("getpid", "small-read", "test-known"):
+        one, other = (boot.result(name).metrics["instructions"] for boot in (fast, plain))
+        assert one.value == other.value
