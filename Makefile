@@ -30,6 +30,8 @@ PROGRAMS := $(addprefix $(BUILD)/kerndrift-,bench bench.map init tether estimate
 	$(PLUGINS)
 UNIT_TESTS := $(patsubst tests/c/%.c,$(BUILD)/tests/%,$(wildcard tests/c/test_*.c))
 C_FILES := $(wildcard src/*/*.[ch] src/*/*/*.[ch] tests/c/*.[ch] tests/bpf/*.[ch] scripts/*.c)
+# These include headers that only their tests make.
+FORMATTED_ONLY := $(wildcard tests/trace/*.c tests/trace/*.cc tests/released/inputs/*.c)
 
 .PHONY: all test test-programs lint dist install clean
 .DELETE_ON_ERROR:
@@ -155,7 +157,7 @@ node_modules/.installed: package.json
 	@touch $@
 
 lint: node_modules/.installed $(GENERATED)
-	clang-format --dry-run -Werror $(C_FILES)
+	clang-format --dry-run -Werror $(C_FILES) $(FORMATTED_ONLY)
 	printf '%s\n' $(filter-out %.bpf.c,$(filter %.c,$(C_FILES))) | \
 		xargs -P 2 -I FILE clang-tidy --quiet FILE -- $(BASE_CFLAGS) $(TRACE_CFLAGS)
 	clang-tidy --quiet $(filter %.bpf.c,$(C_FILES)) -- $(BPF_CFLAGS)
