@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import hashlib
+import itertools
 import json
 import os
 import random
@@ -24,7 +25,7 @@ from kerndrift.building import kbuild
 from kerndrift.lab import following
 from kerndrift.plan import Plan
 from kerndrift.sources import git
-from kerndrift.targets import Outcome, count, kvm
+from kerndrift.targets import HostFault, Outcome, count, kvm
 from kerndrift_analysis import history
 from kerndrift_analysis.nights import Measured, Night, Series
 from kerndrift_analysis.records import Boot, Clock, Environment, Kernel, Metric, Result
@@ -293,6 +294,24 @@ def test_an_interrupted_night_is_finished_the_next_day(lab):
     lab.plan(benchmarks=["poll"])
     assert "could not be resumed" in lab.night(status=3)[0]["text"]
     assert history.load(lab.folder / "history")[-1].series[0].head.figures.keys() == {"poll"}
+
+
+def test_a_night_that_the_host_spoils_blames_no_kernel_and_is_finished_later(lab):
+    def kill():
+        if next(faults, False):
+            raise HostFault("QEMU was killed")
+
+    lab.night()
+    faults, lab.before_boot = iter([True]), kill
+    lab.push(lab.commit(lab.root, "Tidy"))
+    assert lab.night() == []
+    faults = itertools.repeat(True)
+    lab.push(lab.commit("next", "Tidy more"))
+    (told,) = lab.night(status=3)
+    assert "this machine's fault, not the kernel's" in told["text"]
+    faults = iter([])
+    assert lab.night() == [] and lab.report["nights"] == [day(3), day(4)]
+    assert not any(night.failures for night in history.load(lab.folder / "history"))
 
 
 def test_a_full_disk_is_announced(lab, monkeypatch):

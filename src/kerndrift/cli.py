@@ -37,9 +37,10 @@ def main() -> int:
     # git bisect run would take any lower status for a verdict on the commit.
     least = 128 if arguments[:1] == ["bisect-step"] else 0
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    if sys.stdout is sys.__stdout__ and isinstance(getattr(sys.stdout, "buffer", 0), io.RawIOBase):
+    own = sys.__stdout__
+    if own and own is sys.stdout and isinstance(own.buffer, io.RawIOBase):
         # Under PYTHONUNBUFFERED, a write that a full disk cuts short would pass for a whole one.
-        sys.stdout = os.fdopen(1, "w", buffering=1, encoding=sys.stdout.encoding, closefd=False)
+        sys.stdout = os.fdopen(1, "w", buffering=1, encoding=own.encoding, closefd=False)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -108,6 +108,9 @@ def _keep_kconfigs(lock: Lock, folder: Path) -> None:
     """Keep them in the run, which may be read where the cache does not have its kernels."""
     for kernel in {variant.kernel for variant in lock.variants}:
         if kernel and not kernel.failure and (text := store.kconfig(kernel)):
+            # The run's own copy is older than whatever may have happened to one without a digest.
+            if store.is_adopted(kernel) and kconfig_path(folder, kernel).exists():
+                continue
             data = text.encode() if kernel.build else gzip.compress(text.encode(), 6, mtime=0)
             write_atomically(kconfig_path(folder, kernel), data)
 

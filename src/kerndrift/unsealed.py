@@ -5,6 +5,8 @@ import re
 import zlib
 from pathlib import Path
 
+from kerndrift_analysis import kconfig
+
 
 def _text(path: Path, line: str) -> str | None:
     try:
@@ -16,7 +18,7 @@ def _text(path: Path, line: str) -> str | None:
 
 def config(path: Path) -> str | None:
     text = _text(path, r'CONFIG_\w+=(?:[ymn]|-?\d*|0x[0-9a-fA-F]+|".*")|#[ -~]*|')
-    return text if text and "\n# end of Kernel hacking\n" in text else None
+    return text if text and not kconfig.is_incomplete(text) else None
 
 
 def symbols(path: Path) -> str | None:

@@ -1,6 +1,5 @@
 """A path: a bzImage, a vmlinux, a build tree, a .deb, an .rpm or a folder of packages."""
 
-import io
 import os
 import re
 from contextlib import suppress
@@ -161,27 +160,16 @@ def _newer_source(tree: Path, image: Path) -> str | None:
 
 def _companion(folder: Path, *names: str) -> str | None:
     """Return the text of the first of these files that is there, compressed or not."""
-    for path in (folder / f"{name}{ending}" for name in names for ending in ("", *_COMPRESSED)):
+    endings = ("", ".gz", ".xz", ".zst", ".bz2")
+    for path in (folder / f"{name}{ending}" for name in names for ending in endings):
         # It may be absent, or for root's eyes only. The kernel boots without it.
         with suppress(OSError):
             try:
-                return inputs.text(_unpacked(inputs.read(path, _LARGEST_TEXT)), errors="replace")
-            except (inputs.Unreadable, EOFError):
-                say_once(f"Warning: {path} is damaged or over 128 MiB, and is left out.")
+                data = inputs.unpacked(inputs.read(path, _LARGEST_TEXT), _LARGEST_TEXT)
+                return inputs.text(data, errors="replace")
+            except inputs.Unreadable as error:
+                say_once(f"Warning: {path} is left out: {error}.")
     return None
-
-
-def _unpacked(data: bytes) -> bytes:
-    from .. import compression
-
-    if not compression.is_compressed(data):
-        return data
-    whole = bytearray()
-    for piece in compression.unpack(io.BytesIO(data)):
-        whole += piece
-        if len(whole) > _LARGEST_TEXT:
-            raise EOFError
-    return bytes(whole)
 
 
 def _hint(typed: str, path: Path) -> str:
