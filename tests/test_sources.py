@@ -86,6 +86,7 @@ def test_a_download_past_the_limit_is_refused_at_once(here):
     with (here / "huge").open("wb") as sparse:
         sparse.truncate(5 << 30)
     with serve(here) as server:
+        server.cut_at = 1
         assert "over the limit" in refusal(f"{server.url}/huge#sha256={'0' * 64}")
 
 
