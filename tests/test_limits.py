@@ -5,6 +5,7 @@ import os
 import pytest
 
 from kerndrift import configs, limits, plan
+from kerndrift_analysis import history
 from kerndrift_analysis.errors import InputError
 from kerndrift_analysis.inputs import MIB
 
@@ -50,6 +51,14 @@ def test_a_config_past_a_limit_is_refused(tmp_path):
     ):
         with pytest.raises(InputError, match=f"{said}, over the limit"):
             configs.split_variant(f"debian:6.1,{text}")
+
+
+def test_a_history_past_its_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(history, "_MOST_NIGHTS", 2)
+    for name in "abc":
+        (tmp_path / "nights" / name).mkdir(parents=True)
+    with pytest.raises(InputError, match="limit of 2 nights"):
+        history.load(tmp_path)
 
 
 def test_refusals_need_little_memory(kerndrift):

@@ -63,18 +63,22 @@ def _kernel(side: Side) -> str:
 
 def _pairs(run: Run, causes: Sequence[Cause]) -> Iterator[tuple[Cause, Side, Side]]:
     """Yield the variants that differ in nothing but one cause: with it, then without."""
-    groups = defaultdict(list)
+    kernels: dict[tuple[str, str], list[tuple[Side, frozenset[str]]]] = defaultdict(list)
+    places: dict[tuple[tuple[str, str], frozenset[str]], list[int]] = defaultdict(list)
     for variant in run.lock.variants:
-        side = Side.of(run, variant)
-        groups[_kernel(side), variant.target].append((side, {c.name for c in variant.configs}))
+        side, own = Side.of(run, variant), frozenset(config.name for config in variant.configs)
+        kernel = _kernel(side), variant.target
+        places[kernel, own].append(len(kernels[kernel]))
+        kernels[kernel].append((side, own))
     for cause in causes:
-        bringers = set(cause.brought_by)
-        for group in groups.values():
+        for kernel, group in kernels.items():
             for side, own in group:
-                for other, theirs in group:
-                    rid = own - bringers
-                    if own != theirs and theirs in (rid, rid | {cause.config}):
-                        yield cause, side, other
+                rid = own.difference(cause.brought_by)
+                without = {rid, rid | {cause.config}} - {own}
+                for place in sorted(
+                    n for names in without for n in places.get((kernel, names), ())
+                ):
+                    yield cause, side, group[place][0]
 
 
 def _turned(change: float) -> float:

@@ -15,6 +15,7 @@ from .nights import NIGHT_NAME, NIGHTS_FOLDER, Night
 __all__ = ["Finding", "History", "Total", "analyse", "load"]
 
 _FEWEST_TIMED = 6
+_MOST_NIGHTS = 50_000
 
 
 def _read(path: Path) -> Night:
@@ -40,6 +41,10 @@ def load(folder: Path) -> list[Night]:
     inner = folder / NIGHTS_FOLDER
     try:
         names = sorted(path.name for path in inner.iterdir()) if inner.exists() else []
+        if len(names) > _MOST_NIGHTS:
+            raise InputError(
+                f"{inner} holds over the limit of {_MOST_NIGHTS:,} nights. Move the oldest out."
+            )
         files = [path for name in names if (path := inner / name / NIGHT_NAME).exists()]
     except OSError as error:
         raise InputError(

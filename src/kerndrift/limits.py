@@ -17,7 +17,14 @@ RAW_SAMPLES = 5_000_000
 """Of one boot. With many more, its file could not be read."""
 PATCH_MIB = 128
 
+SPLIT = "Split it into several runs"
+
 
 def require(count: int, most: int, whose: str, what: str, remedy: str) -> None:
     if count > most:
         raise InputError(f"{whose} has {count:,} {what}, over the limit of {most:,}. {remedy}.")
+
+
+def require_variants(variants: int, boots_of_each: int | None, whose: str) -> None:
+    require(variants, VARIANTS, whose, "variants", SPLIT)
+    require(variants * (boots_of_each or 1), BOOTS, whose, "boots", SPLIT)

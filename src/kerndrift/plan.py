@@ -99,12 +99,10 @@ def _plain(struct: Struct) -> dict[str, object]:
 
 def _require_within_limits(plan: Plan, whose: str) -> None:
     """Refuse what would take long even to resolve. A series counts as one kernel here."""
-    split = "Split it into several runs"
     changes = len(plan.configs) + len(plan.append)
     kernels = len(plan.kernels) or (not plan.variants)
     variants = kernels * (1 + changes) + len(plan.variants)
-    limits.require(variants, limits.VARIANTS, whose, "variants", split)
-    limits.require(variants * (plan.boots or 1), limits.BOOTS, whose, "boots", split)
+    limits.require_variants(variants, plan.boots, whose)
     lists = {
         "configs": plan.configs + plan.append,
         "kernels": plan.kernels + plan.variants,
@@ -127,7 +125,7 @@ def _require_within_limits(plan: Plan, whose: str) -> None:
 
     configs = commas(plan.kernels) * (1 + changes) + commas(plan.variants)
     configs += kernels * (changes + commas(plan.configs))
-    limits.require(configs, limits.CONFIGS, whose, "configs over all its variants", split)
+    limits.require(configs, limits.CONFIGS, whose, "configs over all its variants", limits.SPLIT)
     if plan.raw and plan.samples:
         samples = plan.samples * len(catalog.select(plan.patterns(), plan.commands))
         remedy = "Take fewer, or leave out --raw"
