@@ -27,6 +27,8 @@ exec {qemu} "$@"
 """
 VICTIM = "append=kerndrift.victim=1"
 KILL = "kill -KILL $$"
+# To QEMU, a kernel that resets the machine is a clean exit. The plain boot follows the fast one.
+RESETS = ("exit 0", "exit 0")
 
 
 @pytest.fixture
@@ -109,8 +111,7 @@ def test_which_stored_failures_are_tried_again(kerndrift, pair, fates):
         failed = {"status": "failed", "reason": f"did not start: {reason}", "benchmarks": []}
         path.write_text(json.dumps(json.loads(path.read_text()) | failed))
 
-    # To QEMU, a kernel that resets the machine without a word is a clean exit.
-    fates("exit 0")
+    fates(*RESETS)
     assert "did not start" in attempt(status=3).stdout
     assert "4 of 4 boots are known" in attempt(status=3).stderr
     assert "3 of 4 boots are known" in attempt("--fresh", status=0).stderr
@@ -122,7 +123,7 @@ def test_which_stored_failures_are_tried_again(kerndrift, pair, fates):
 
 
 def test_a_heading_counts_the_boots_that_gave_a_figure(kerndrift, kernels, fates):
-    fates("exit 0")
+    fates(*RESETS)
     flags = ("--variant", f"{kernels[0]},{VICTIM}", "--bench", "getpid", "--boots", 2, "--jobs", 1)
     done = kerndrift("run", "--target", "count", *flags, status=3)
     assert "the middle of 1 boot " in " ".join(done.stdout.split())

@@ -290,9 +290,6 @@ def _run(*command: str | Path, into: Path | None = None) -> tuple[int, str]:
     output = os.fsdecode(done.stdout)
     if full := re.search(_FULL, output):
         raise cache.cannot_write(full[0], into and cache.last_written(into))
-    # At times apt says only that one of its helpers has failed.
-    if done.returncode and into and not shutil.disk_usage(into).free:
-        raise cache.cannot_write("No space left on device", cache.last_written(into))
     return done.returncode, output
 
 
