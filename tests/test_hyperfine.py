@@ -98,6 +98,8 @@ def test_what_is_not_hyperfines_is_refused(kerndrift):
     assert "'hour'" in refusal(in_hours)
     assert "schema 3" in refusal(schema_version=3)
     assert "limit of 1,000" in refusal(*[first_layout("a", [1])] * 1001)
+    (kerndrift.folder / "h.json").write_text("")
+    assert "it is empty" in kerndrift.refusal("import", "h.json")
     write(kerndrift, "h.json", first_layout("a", [1]))
     (kerndrift.folder / "l.csv").write_text("Test Name:,4.0\ngetpid kbest:,0.000000075\n")
     assert "one kind at a time" in kerndrift.refusal("import", "h.json", "l.csv")

@@ -117,8 +117,10 @@ def _label(path: Path) -> str:
     return re.sub(r"(?i)(?<=[^/])\.json(\.\w+)?$", "", str(path))
 
 
-def is_json(data: bytes) -> bool:
-    return inputs.text(data[:4096], errors="replace").lstrip().startswith(("{", "["))
+def is_json(path: Path, data: bytes) -> bool:
+    """Its name counts too, so that a damaged file is not refused as a CSV."""
+    start = inputs.text(data[:4096], errors="replace").lstrip()
+    return path.suffix.lower() == ".json" or start.startswith(("{", "["))
 
 
 def notes(measurements: Sequence[Measurement]) -> list[str]:

@@ -61,7 +61,7 @@ def _read(paths: list[Path], created: str) -> Imported:
     imports.require_few(len(paths), imports.MOST_KERNELS, "kernels")
     sheets, timings, kernels = [], [], 0
     for path in paths:
-        if hyperfine.is_json(data := imports.content(path)):
+        if hyperfine.is_json(path, data := imports.content(path)):
             timings.append(hyperfine.read(path, data))
         else:
             sheets.append(reading.read(path, data))
