@@ -25,8 +25,7 @@ from kerndrift.remote.presence import Running
 from kerndrift.sources import debian, debian_source
 from kerndrift_analysis import kconfig
 from kerndrift_analysis.errors import InputError
-from kerndrift_analysis.records import Kernel
-from kernel_files import write
+from kernel_files import bzimage, write
 
 SOUND = survey.Survey(
     arch="x86_64",
@@ -116,9 +115,9 @@ def test_a_machines_config_loses_its_keys_and_debug_information():
 
 def test_only_modules_are_stored_and_none_outside_their_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    write(tmp_path, {"file": b"code"})
+    write(tmp_path, {"file": b"code", "image": bzimage()})
     names = ["kernel/a.ko.xz", "modules.order", "../b.ko", "kernel/../../c.ko", "/d.ko", "vmlinuz"]
-    kernel = Kernel(name="", sha256="0")
+    kernel = store.add(tmp_path / "image")
     store.add_modules(kernel, dict.fromkeys(names, tmp_path / "file"))
     with tarfile.open(fileobj=io.BytesIO(store.modules(kernel).read_bytes())) as tar:
         assert tar.getnames() == names[:2]
