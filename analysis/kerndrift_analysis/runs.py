@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,6 +19,7 @@ from .records import Boot, Lock, Task, Variant
 LOCK_NAME = "run.json"
 BOOTS_FOLDER = "boots"
 TRACE_NAME = "trace.kdt"
+_MOST_BOOTS = 100_000
 
 _T = TypeVar("_T")
 
@@ -27,12 +30,17 @@ class Run:
     boots: tuple[Boot, ...]
     folder: Path | None = None
 
+    @cached_property
+    def _by_variant(self) -> dict[str, list[Boot]]:
+        """A boot without a request is of every variant, as a run of such has only one."""
+        found: dict[str, list[Boot]] = {variant.name: [] for variant in self.lock.variants}
+        for boot in self.boots:
+            for name in [boot.request.variant.name] if boot.request else found:
+                found.setdefault(name, []).append(boot)
+        return found
+
     def boots_of(self, variant: Variant) -> tuple[Boot, ...]:
-        return tuple(
-            boot
-            for boot in self.boots
-            if not boot.request or boot.request.variant.name == variant.name
-        )
+        return tuple(self._by_variant.get(variant.name, ()))
 
     def artifact(self, boot: Boot, kind: str) -> Path | None:
         if not self.folder or kind not in boot.artifacts:
@@ -111,15 +119,21 @@ def _read_boots(files: list[Path], variants: int = 1) -> list[Boot]:
     return boots
 
 
+def _listed(folder: Path, pattern: str) -> list[Path]:
+    if len(files := list(islice(folder.glob(pattern), _MOST_BOOTS + 1))) > _MOST_BOOTS:
+        raise InputError(f"{folder} holds over the limit of {_MOST_BOOTS:,} boots. Move some out.")
+    return sorted(files)
+
+
 def load(path: Path) -> Run:
     """Read a run, or one or a folder of the files that `kerndrift-bench --json` prints."""
     if path.name == LOCK_NAME:
         path = path.parent
     if (path / LOCK_NAME).exists():
         lock = _read_lock(path / LOCK_NAME)
-        files = sorted((path / BOOTS_FOLDER).glob("*.boot.json"))
+        files = _listed(path / BOOTS_FOLDER, "*.boot.json")
         return Run(lock, tuple(_read_boots(files, len(lock.variants))), path)
-    files = sorted(path.glob("*.json")) if path.is_dir() else [path]
+    files = _listed(path, "*.json") if path.is_dir() else [path]
     if not files:
         inner = sorted(path.glob(f"*/{LOCK_NAME}"))
         hint = f"Did you mean {inner[-1].parent}?" if inner else "Name the folder of a run."

@@ -122,7 +122,8 @@ def print_figures(out: Console, side: Side) -> None:
     basis = f", the middle of {gave} boot{'s' * (gave != 1)}" * bool(gave)
     paragraph(
         out,
-        f"{side.name} (Linux {first.release}) on target {side.variant.target}: "
+        f"{side.name}{f' (Linux {first.release})' * bool(first.release)} "
+        f"on target {side.variant.target}: "
         f"{', '.join(sorted(units)) or 'nothing'}{basis}",
     )
     print_columns(out, [[plain(text) for text in column] for column in zip(*rows, strict=True)])

@@ -41,6 +41,8 @@ def main() -> int:
     if own and own is sys.stdout and isinstance(own.buffer, io.RawIOBase):
         # Under PYTHONUNBUFFERED, a write that a full disk cuts short would pass for a whole one.
         sys.stdout = os.fdopen(1, "w", buffering=1, encoding=own.encoding, closefd=False)
+    # numpy and scipy each reserve 40 MB for every CPU, and nothing here gains from threads.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -53,6 +55,8 @@ def main() -> int:
         message, status = str(error), EXIT_USAGE
     except WorkError as error:
         message, status = str(error), EXIT_FAILED
+    except MemoryError:
+        message, status = "out of memory. Name fewer or smaller inputs, or allow more.", EXIT_FAILED
     except KeyboardInterrupt:
         message, status = "interrupted; what was finished is kept.", 128 + signal.SIGINT
     except OSError as error:

@@ -27,6 +27,7 @@ from . import (
     configs,
     executors,
     fitting,
+    limits,
     payload,
     sources,
     store,
@@ -296,6 +297,8 @@ def _booted(
         ((b, change) for b, change in fitted if (b.name, change) not in wanted), plan, options
     )
     pairs = [(kernel, change) for builder, change in fitted for kernel in builder.kernels(change)]
+    # Only now is it known how many kernels a series has.
+    limits.require_variants(len(pairs), plan.boots, "the plan")
     bootable = next((kernel for kernel, _ in pairs if not kernel.failure), None)
     if not bootable:
         raise WorkError(f"{pairs[0][0].name} {pairs[0][0].failure}")

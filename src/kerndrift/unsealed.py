@@ -23,7 +23,7 @@ def config(path: Path) -> str | None:
 
 def symbols(path: Path) -> str | None:
     """Whether it fits its image is for the caller to check."""
-    text = _text(path, r"[0-9a-f]{16} [A-Za-z] [!-~]+")
+    text = _text(path, r"[0-9a-f]{16} [A-Za-z?] [!-~]+")
     # The list is in order of address, and this one follows all the code and data.
     return text if text and " _end\n" in text else None
 
