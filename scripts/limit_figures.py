@@ -116,7 +116,18 @@ PAST = [
     Case("kernel, package", "run --dry-run --kernel @./x.deb", 5 << 30),
     Case("kernel, gz bomb", "run --dry-run --kernel @./vmlinux.gz", bomb(gzip.compress)),
 ]
+_RUN = json.dumps(
+    {name: {"value": 0.0123456789, "unit": "second"} for name in ("time_wall_clock", *"abcd")},
+    indent=6,
+).encode()
 UNDER = [
+    Case(
+        "import, hyperfine 2",
+        "import @h.json",
+        repeated(
+            b'{"results":[{"command":"a","measurements":[', _RUN + b",", 100_000, _RUN + b"]}]}"
+        ),
+    ),
     Case("JSON, samples", "compare @b.json", repeated(_BOOT, b"123.25,", 7_700_000, b"1]}}}]}")),
     Case(
         "JSON, text",

@@ -71,6 +71,7 @@ def test_refusals_need_little_memory(kerndrift):
         (["import", *many(257)], "257 kernels"),
         (["trace", "t.kdt"], "64 GiB"),
         (["run", *["--append=a"] * 4000], "4,000 options"),
+        (["audit", *many(1001)], "1,001 kernels"),
         (["audit", *many(20_001)], "20,001 arguments"),
     ):
         assert said in kerndrift.refusal(*arguments, prefix=CAPPED)

@@ -65,6 +65,15 @@ class Known(Struct, frozen=True, kw_only=True):
     causes: tuple[Cause, ...]
     debug: tuple[DebugOption, ...]
 
+    def options(self) -> set[str]:
+        """Return every option that can bear on a finding."""
+        rules = [rule for cause in self.causes for rule in cause.rules]
+        rules += [rule for option in self.debug for rule in option.rules]
+        names = [name for r in rules for name in r.enabled + r.lacks + r.declined + r.absent]
+        return {
+            f"CONFIG_{name}" for name in (*names, "CMDLINE", "CMDLINE_BOOL", "CMDLINE_OVERRIDE")
+        }
+
 
 @dataclass(frozen=True, kw_only=True)
 class System:

@@ -12,7 +12,7 @@ from kerndrift_analysis.audit import Subject, audit, described
 from kerndrift_analysis.errors import InputError
 from kerndrift_analysis.text import console
 
-from .. import archives, causes, configs, sources, store
+from .. import archives, causes, configs, limits, sources, store
 from ..variants import RUNNING, Change, name_of
 from . import add_source_options, print_json, source_options
 
@@ -33,8 +33,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     options = source_options(arguments)
     # A mistyped config is refused before anything is downloaded.
+    _require_few(len(arguments.kernels), "the command")
     wanted = [configs.split_variant(text) for text in arguments.kernels or [RUNNING]]
-    found = {s.name: s for name, change in wanted for s in _subjects(name, change, options)}
+    found = {}
+    for subject in (s for name, change in wanted for s in _subjects(name, change, options)):
+        found[subject.name] = _slimmed(subject)
+        _require_few(len(found), "the command")
     result = audit(list(found.values()), causes.known())
     if arguments.json:
         print_json(result)
@@ -43,6 +47,18 @@ def main(arguments: argparse.Namespace) -> int:
 
         print_audit(console(), result, causes.known())
     return 0
+
+
+def _require_few(count: int, whose: str) -> None:
+    limits.require(count, limits.VARIANTS, whose, "kernels to audit", "Name fewer")
+
+
+def _slimmed(subject: Subject) -> Subject:
+    """Keep only the options that matter: all of a distribution's take megabytes."""
+    if not (options := subject.system.options):
+        return subject
+    kept = {name: options[name] for name in causes.known().options() & options.keys()}
+    return replace(subject, system=replace(subject.system, options=kept))
 
 
 def _subjects(name: str, change: Change, options: sources.Options) -> Iterator[Subject]:
@@ -139,9 +155,12 @@ def _in_folder(folder: Path, options: sources.Options) -> list[Path]:
         raise InputError(f"cannot read {folder}: {error.strerror}. Name another.") from error
     if folder / ".config" in files and folder / "Makefile" in files:
         return [folder / ".config"]
-    found = [path for path in files if _SETTING.search(_head(path) or b"")]
+    found = []
     for path in files:
-        if path not in found and path.name.startswith("config"):
+        if _SETTING.search(_head(path) or b""):
+            found.append(path)
+            _require_few(len(found), f"the folder {folder}")
+        elif path.name.startswith("config"):
             options.say(f"Warning: {path} is left out, since it cannot be read as a Kconfig file.")
     if not found and not any(path.suffix in (".deb", ".rpm") for path in files):
         raise InputError(
