@@ -203,7 +203,7 @@ def compiled(folder, line, name, source, *flags, host=False):
 
 @pytest.mark.parametrize("host", [False, True])
 def test_what_old_trees_did_still_compiles(tmp_path, host):
-    freed = "#include <stdlib.h>\nvoid *f(void *p) { return realloc(p, 0) ?: realloc(p, 1); }\n"
+    freed = "#include <stdlib.h>\nint f(int *p) { free(p); return *p; }\n"
     assert compiled(tmp_path, (5, 10), "a.c", freed, "-O2", "-Wall", "-Werror", host=host)
     older_c = "typedef _Bool bool;\nenum { false, true };\nint *pointer = 1;\n"
     assert compiled(tmp_path, (5, 10), "a.c", older_c, host=host)

@@ -19,7 +19,8 @@ TWO_CPUS = {"cross-cpu-wakeup", "tlb-shootdown"}
 UNDONE = {
     "tools/lib/subcmd/subcmd-util.h": (
         r"(\tvoid \*ret = realloc\(ptr, size\);\n)",
-        r"\1\tif (!ret && !size)\n\t\tret = realloc(ptr, 1);\n",
+        r"\1"
+        + 2 * r"if (!ret && !size) ret = realloc(ptr, 1);\nif (!ret) ret = realloc(ptr, size);\n",
     ),
     "arch/x86/boot/compressed/Makefile": (r"-std=gnu\d+", ""),
     "arch/x86/Makefile": (r"-std=gnu\d+", ""),

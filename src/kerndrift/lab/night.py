@@ -24,7 +24,7 @@ from .ledger import write_json
 _BEGUN_NAME = "begun.json"
 """The night without its figures: which variant of the run is what."""
 _REFERENCE_NAME = "reference.json"
-_MACHINE = ("host", "cpu", "microcode", "bios", "hypervisor", "governor", "smt")
+_MACHINE = ("host", "cpu", "microcode", "bios", "hypervisor", "core_kind", "governor", "smt")
 
 
 class _Reference(Struct, frozen=True, kw_only=True):
