@@ -63,12 +63,16 @@ class Side:
             return names[0] == names[1] and other.target == self.variant.target
 
         own = {config.name for config in self.variant.configs}
-        plainer = (
-            other
-            for other in (self.run.lock.variants if own else ())
-            if same_kernel(other) and {config.name for config in other.configs} < own
-        )
-        plainest = min(plainer, key=lambda other: len(other.configs), default=None)
+        plainest, fewest = None, len(own)
+        for other in self.run.lock.variants:
+            if not fewest:
+                break
+            if (
+                len(other.configs) < fewest
+                and same_kernel(other)
+                and {config.name for config in other.configs} < own
+            ):
+                plainest, fewest = other, len(other.configs)
         return Side.of(self.run, plainest) if plainest else None
 
     def added(self) -> tuple[Config, ...]:

@@ -10,6 +10,7 @@ from kerndrift_analysis.errors import InputError, suggest
 from kerndrift_analysis.records import Config
 
 from ..paths import data_dir
+from ..progress import say_once
 
 SMALL = "small"
 # The one fragment that spans versions, and so may name options that a kernel lacks.
@@ -78,7 +79,9 @@ def read(name: str) -> dict[str, str]:
     if not path.exists():
         hint = suggest(name, shipped(), f"Name a file, or one of {', '.join(sorted(shipped()))}.")
         raise InputError(f"cannot find the Kconfig file {name}. {hint}")
-    return kconfig.by_current_name(kconfig.read(path))
+    if kconfig.is_incomplete(text := kconfig.read(path)):
+        say_once(f"Warning: {path} is {kconfig.INCOMPLETE}. What it leaves out gets its default.")
+    return kconfig.by_current_name(text)
 
 
 def make(base: str, fragments: tuple[str, ...], configs: tuple[Config, ...]) -> Recipe:

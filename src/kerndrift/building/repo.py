@@ -50,6 +50,7 @@ def _git(
             env=environment() | {"GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C", **(env or {})},
             input=data,
             capture_output=True,
+            restore_signals=False,  # Past ulimit -f, git then names the file instead of dying.
         )
     except FileNotFoundError as error:
         raise InputError("cannot find git. Install it: ./run.sh setup build-kernels.") from error

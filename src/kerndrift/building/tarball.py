@@ -57,6 +57,7 @@ def _import(repository: Path, tarball: Path, title: str) -> None:
             stdin=subprocess.PIPE,
             stderr=subprocess.PIPE,
             env=env,
+            restore_signals=False,  # Past ulimit -f, git then names the file instead of dying.
         ) as git,
         tarfile.open(tarball, "r:*") as archive,
     ):

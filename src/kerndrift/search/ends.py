@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from kerndrift_analysis import kconfig
 from kerndrift_analysis.errors import InputError
 from kerndrift_analysis.files import write_atomically
 from kerndrift_analysis.records import Variant
@@ -58,6 +59,8 @@ def _rebuilt(point: Point, end: str, source: str, prober: Prober) -> Point:
     text = store.kconfig(kernel) if kernel else None
     if not text:
         raise InputError(f"the config of {point.kernel} is unknown. Name its build tree.")
+    if kconfig.is_incomplete(text):
+        raise InputError(f"the config of {point.kernel} is {kconfig.INCOMPLETE}. Copy it again.")
     saved = prober.folder / f"{end}-image.config"
     write_atomically(saved, text.encode())
     return Point(source, (configs.based_on(str(saved)), *point.change))
