@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import time
@@ -375,6 +376,7 @@ allnoconfig:
 bzImage:
 \techo "$(shell cat mark) $$SLURMD_NODENAME" >> {log}
 \t! grep broken mark || {{ echo 'mark:1: error: broken'; false; }}
+\t$(CC) --version | grep clang
 \tsleep 3
 \tmkdir -p $(O)/arch/x86/boot
 \tcat {image} mark > $(O)/arch/x86/boot/bzImage
@@ -396,12 +398,14 @@ def test_builds_go_out_as_one_array(tool, cluster, kernels):
     # These images are no use to anyone afterwards.
     Path(tool.env["XDG_CACHE_HOME"], "kerndrift/kernels").unlink()
     plan = ["run", "--target", "count", "--bench", "getpid", *SLURM, "--dry-run", "--json"]
+    plan += [f"--cc={shutil.which('clang')}"]
     plan += [f"--kernel=git:linux@{revision}" for revision in ("HEAD", "worktree", broken)]
 
     done = tool(*plan)
     assert "Building 3 kernels with Slurm" in done.stderr and done.stderr.count("Slurm job") == 1
     old, new, failed = (variant["kernel"] for variant in json.loads(done.stdout)["variants"])
     assert old["sha256"] != new["sha256"] and "error: broken" in failed["failure"]
+    assert "clang" in old["build"]["compiler"] and old["build"]["cc"] == shutil.which("clang")
     compiled = [line.split() for line in log.read_text().splitlines()]
     good = {mark: node for mark, *node in compiled if mark != "broken"}
     assert sorted(good.values()) == [[node] for node in NODES] and len(compiled) == 4
