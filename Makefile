@@ -72,7 +72,7 @@ LINK_STATIC = $(CC) $(ALL_CFLAGS) $(LDFLAGS) -static -Wl,--strip-debug,--gc-sect
 $(BUILD)/libcompat.a: $(BUILD)/src/compat/libelf.o
 	$(AR) rcs $@ $^
 $(addprefix $(BUILD)/,kerndrift-estimate kerndrift-bench tests/kerndrift-bench \
-	samples/kerndrift-bench): | $(BUILD)/libcompat.a
+	samples/kerndrift-bench tests/probe-user): | $(BUILD)/libcompat.a
 
 $(BUILD)/kerndrift-bench: $(BENCH_OBJECTS)
 	$(LINK_STATIC) $(BENCH_LIBS)
@@ -102,16 +102,23 @@ $(BUILD)/kerndrift-estimate: $(ESTIMATE_SOURCES:%.c=$(BUILD)/%.o)
 %/kerndrift-bench.map: %/kerndrift-bench
 	$(NM) -n $< >$@
 
-# It may be loaded by a fetched QEMU with an older glibc, and _GNU_SOURCE selects the newest strtoull.
+# Under -j, gcc's -flto would run a make of its own, which cannot take a space in TMPDIR.
+# The plugin may be loaded by a fetched QEMU with an older glibc, and _GNU_SOURCE selects the
+# newest strtoull.
 $(PLUGINS): ALL_CFLAGS += -U_GNU_SOURCE
 $(BUILD)/kerndrift-plugin-api7.so: ALL_CFLAGS += -DNEWEST_API=7
 $(PLUGINS): $(wildcard src/qemu-plugin/*.[ch]) src/bench/marker.h Makefile
 	@mkdir -p $(@D)
-	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -flto -shared -fPIC -fvisibility=hidden -o $@ $(filter %.c,$^)
+	MAKEFLAGS= $(CC) $(ALL_CFLAGS) $(LDFLAGS) -flto -shared -fPIC -fvisibility=hidden -o $@ \
+		$(filter %.c,$^)
 
 # The harness with benchmarks that misbehave on purpose.
 $(BUILD)/tests/kerndrift-bench: $(BENCH_OBJECTS) $(BUILD)/tests/c/faulty_ops.o
 	$(LINK_STATIC) $(BENCH_LIBS)
+
+# Static, because the uprobes are on the program's own read().
+$(BUILD)/tests/probe-user: $(addprefix $(BUILD)/,tests/c/probe_user.o src/bpf/probes.o src/bpf/loader.o)
+	$(LINK_STATIC) $(call static_libs,libbpf)
 
 $(BUILD)/tests/test_kbest: src/bench/kbest.c
 $(BUILD)/tests/test_clock: src/bench/clock.c src/bench/kbest.c src/bench/sysfile.c
@@ -147,7 +154,7 @@ $(SAMPLE_OBJECTS): ALL_CFLAGS += -Wa,-I$(BUILD)
 $(BUILD)/samples/kerndrift-bench: $(BENCH_OBJECTS) $(SAMPLE_OBJECTS)
 	$(LINK_STATIC) $(BENCH_LIBS)
 
-test-programs: all $(BUILD)/tests/kerndrift-bench $(BUILD)/tests/kerndrift-bench.map
+test-programs: all $(addprefix $(BUILD)/tests/,kerndrift-bench kerndrift-bench.map probe-user)
 
 test: $(UNIT_TESTS)
 	@set -e; for unit in $^; do $$unit; done

@@ -303,10 +303,10 @@ check_groups() {
 }
 
 run_tests() {
-	local argument marks='not slow' groups=(run test) options=()
+	local argument marks='not slow' groups=(run test build-kernels) options=()
 	for argument; do
 		if [[ $argument == --slow ]]; then
-			marks=slow groups+=(build-kernels bpf-test)
+			marks=slow groups+=(bpf-test)
 		else
 			options+=("$argument")
 		fi

@@ -7,7 +7,7 @@ import pytest
 
 from conftest import PYTHONPATH, Tool
 from git_history import History
-from kerndrift import payload, sources, store
+from kerndrift import payload, qemus, sources, store
 from kerndrift.sources import debian, debian_source
 from kerndrift.targets import Watch, _qemu
 from kerndrift_analysis.records import Request, Settings, Task, Variant
@@ -79,6 +79,7 @@ def test_a_small_kernel_finds_both_cores_of_a_socket(which, board):
         seed=0,
     )
     machine = _qemu.Machine(
+        qemu=qemus.installed(),
         image=store.image(kernel),
         megabytes=payload.guest_megabytes(request),
         options=("-machine", board, "-accel", "tcg", "-cpu", "max", "-smp", "2"),

@@ -104,7 +104,7 @@ def test_from_a_fresh_checkout_to_a_boot_with_the_installed_wheel(checkout, home
 def test_a_missing_compiler_names_the_packages(checkout, home):
     done = pip_install(checkout, home, CC="no-such-compiler")
     assert done.returncode
-    assert "apt-get install gcc make libc6-dev libjansson-dev liburing-dev" in done.stderr
+    assert "apt-get install gcc make pkgconf libc6-dev libjansson-dev liburing-dev" in done.stderr
     assert "Traceback" not in done.stderr
 
 

@@ -1,7 +1,6 @@
 """The set probes in real guests, and the cost per event of anything that has a control."""
 
 import json
-import subprocess
 
 import pytest
 
@@ -90,13 +89,7 @@ def test_what_a_kernel_forbids_is_skipped(kerndrift, kernels):
 
 
 def test_other_processes_dropped_events_and_a_kill(kerndrift, kernels):
-    program = kerndrift.folder / "probe-user"
-    objects = [ROOT / f"build/src/bpf/{name}.o" for name in ("probes", "loader")]
-    source = ROOT / "tests/c/probe_user.c"
-    # Static, because the uprobes are on the binary's own read().
-    zstd = subprocess.check_output(["cc", "-print-file-name=libzstd.a"], text=True).strip()
-    libraries = ["-static", "-lbpf", "-lelf", "-lz", *[zstd] * zstd.startswith("/")]
-    subprocess.run(["cc", "-D_GNU_SOURCE", "-o", program, source, *objects, *libraries], check=True)
+    program = ROOT / "build/tests/probe-user"
     kerndrift(*COUNT, "--kernel", kernels[0], f"--command=user={program}", "--samples=1")
     assert results(kerndrift)["user"]["status"] == "ok"
 

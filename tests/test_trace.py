@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -24,6 +25,7 @@ ctypes.CDLL(None).prctl(15, b"planted")
 print(flush=True)
 while True: pass
 """
+INITIAL_PID_NAMESPACE = 0xEFFFFFFC
 WITHOUT_BPF = ("setpriv", "--bounding-set=-all", "--inh-caps=-all")
 
 
@@ -50,8 +52,11 @@ def test_a_process_planted_on_the_benchmarks_cpu_is_named(kerndrift):
         assert "kernel's events were not recorded" in found["notes"][0]
         return
     # The other tests compete too, so it need not be the only one.
-    name = f"planted ({spinner.pid})"
-    assert name in [cause["name"] for cause in found["causes"][:4] if cause["kind"] == "task"]
+    tasks = [cause["name"] for cause in found["causes"][:4] if cause["kind"] == "task"]
+    (name,) = (task for task in tasks if task.startswith("planted ("))
+    # A trace has the kernel's own PIDs, which are not those of a container.
+    if Path("/proc/self/ns/pid").stat().st_ino == INITIAL_PID_NAMESPACE:
+        assert name == f"planted ({spinner.pid})"
     assert any(one["causes"] and one["causes"][0]["name"] == name for one in found["slowest"])
     assert f"task {name}" in kerndrift("trace", "out").stdout
 

@@ -29,6 +29,7 @@ from . import (
     fitting,
     limits,
     payload,
+    qemus,
     sources,
     store,
     targets,
@@ -201,11 +202,10 @@ def _default_plan(
 ) -> list[Variant]:
     """The running kernel, then the oldest, a middle and the newest of Debian's."""
     from .sources import debian
-    from .targets import _qemu
 
     running = [variants.make(None, (), "local", "")] if plan.target == "auto" else []
     try:
-        _qemu.version()
+        qemus.installed()
         lines = debian.lines(options)
         if not lines:
             raise InputError("the Debian mirror has no kernels. Name another with --mirror URL.")

@@ -29,10 +29,6 @@ class Machine:
     """Descriptors that its options name."""
 
 
-def version() -> str:
-    return qemus.installed().version
-
-
 def command(
     machine: Machine, initramfs: str = "INITRAMFS", console: str = "LOG", results: str = "RESULTS"
 ) -> list[str]:
