@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from contextlib import suppress
 
 import pytest
 
@@ -48,9 +49,16 @@ def test_each_flavour_runs_the_core_set(kerndrift, flavour, age):
 
 @pytest.mark.slow
 def test_the_last_realtime_kernel_of_each_line_boots_the_fast_way(kerndrift):
-    last = {re.match(r"\d+\.\d+", package.version)[0]: package for package in images("rt-amd64")}
-    for package in last.values():
-        assert not any(boot["slow_boot"] for boot in boots(kerndrift, package, "getpid"))
+    packages = images("rt-amd64")
+    lines = [re.match(r"\d+\.\d+", package.version)[0] for package in packages]
+    booted = set()
+    for line, package in zip(reversed(lines), reversed(packages), strict=True):
+        # A mirror may list a package that it no longer holds.
+        with suppress(_index.PackageGone):
+            if line not in booted:
+                assert not any(boot["slow_boot"] for boot in boots(kerndrift, package, "getpid"))
+                booted.add(line)
+    assert booted == set(lines)
 
 
 def test_the_plain_boot_is_tried_before_the_kernel_is_blamed(faulty, kernels):
