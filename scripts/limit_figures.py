@@ -24,7 +24,7 @@ import zstandard
 
 from kerndrift import limits
 from kerndrift_analysis import kconfig, stored, syscalls
-from kerndrift_analysis.inputs import MIB
+from kerndrift_analysis.base.inputs import MIB
 
 CAP = 512_000_000
 SECONDS = 2

@@ -35,7 +35,7 @@ def from_script(script):
 def try_one(path, data):
     import msgspec
 
-    from kerndrift_analysis.errors import InputError
+    from kerndrift_analysis.base.errors import InputError
     from kerndrift_analysis.tracing import reader, samples, summary_text, trace_event
     from made_traces import slices_of
 

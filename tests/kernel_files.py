@@ -23,7 +23,7 @@ import zstandard
 
 from kerndrift import sources
 from kerndrift.paths import cache_dir
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
 
 AWKWARD = "d\u00e9j\u00e0 vu, twice"
 STUB_MAP = b"ffffffffffffffff B The real System.map is in the linux-image-dbg package\n"

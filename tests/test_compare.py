@@ -9,7 +9,7 @@ import pytest
 
 from kerndrift.paths import binary
 from kerndrift_analysis import records
-from kerndrift_analysis.text import percent
+from kerndrift_analysis.base.text import percent
 
 JITTER = (1, 1.002, 0.998, 1.001, 0.999, 1)
 

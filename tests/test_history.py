@@ -10,7 +10,7 @@ import pytest
 from msgspec.structs import replace
 
 import kerndrift_analysis
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.history import analyse, load
 from kerndrift_analysis.nights import NIGHT_NAME, Measured, Night, Series, folder_of
 

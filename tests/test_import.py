@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from kerndrift.paths import binary
 from kerndrift_analysis import exports, imports
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.lebench import conversion, names, reading
 
 HEAD = "OS Benchmark experiment\nTest Name:,old,new,\n"

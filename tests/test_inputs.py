@@ -10,7 +10,7 @@ import pytest
 
 from kerndrift import configs, models, plan
 from kerndrift_analysis import history, kconfig, profiles, runs, stored
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
 
 SAVED = {
     "bom": lambda text: text.encode("utf-8-sig"),

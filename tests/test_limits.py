@@ -6,8 +6,8 @@ import pytest
 
 from kerndrift import configs, limits, plan
 from kerndrift_analysis import history
-from kerndrift_analysis.errors import InputError
-from kerndrift_analysis.inputs import MIB
+from kerndrift_analysis.base.errors import InputError
+from kerndrift_analysis.base.inputs import MIB
 
 CAPPED = ("sh", "-c", 'ulimit -v 500000 && exec "$@"', "sh")
 

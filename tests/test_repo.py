@@ -9,7 +9,7 @@ from kerndrift import configs
 from kerndrift.building import recipe
 from kerndrift.building.repo import GitError, open_repo
 from kerndrift.sources import git
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
 from kernel_files import AWKWARD, write
 
 

@@ -11,7 +11,7 @@ import pytest
 from conftest import PYTHONPATH
 from kerndrift import completing, parsers
 from kerndrift.commands import manual
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
 
 CASES = [
     ("compa", "compare"),

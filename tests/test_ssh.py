@@ -24,7 +24,7 @@ from kerndrift.remote.connection import Connection, Failed
 from kerndrift.remote.presence import Running
 from kerndrift.sources import debian, debian_source
 from kerndrift_analysis import kconfig
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
 from kernel_files import bzimage, write
 
 SOUND = survey.Survey(

@@ -12,7 +12,7 @@ import pytest
 from kerndrift import catalog
 from kerndrift.commands.suggest import coverage
 from kerndrift_analysis import syscalls
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
 
 STRACE = """\
 % time     seconds  usecs/call     calls    errors syscall

@@ -15,8 +15,8 @@ from kerndrift.lab import wording
 from kerndrift.remote import once
 from kerndrift.remote.address import Address
 from kerndrift.remote.connection import Connection
-from kerndrift_analysis.errors import InputError
-from kerndrift_analysis.text import operand, printable
+from kerndrift_analysis.base.errors import InputError
+from kerndrift_analysis.base.text import operand, printable
 from kernel_files import bzimage
 
 NAMES = [

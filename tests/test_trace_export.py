@@ -7,8 +7,8 @@ from collections import Counter
 import pytest
 
 from browser import chromium
-from kerndrift_analysis.errors import InputError
-from kerndrift_analysis.files import write_atomically
+from kerndrift_analysis.base.errors import InputError
+from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.tracing import reader, trace_event
 from made_traces import END, chunk, head, made, slices_of
 

@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 
 import fuzz_trace_reader
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.tracing import reader, samples, summary_text
 from made_traces import END, KINDS, START, chunk, facts, head, made
 

@@ -6,7 +6,7 @@ import pytest
 
 from kerndrift import catalog, sources
 from kerndrift.programs import debian, shelf
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
 from test_bench import results as listed
 from test_boots import COUNT
 from test_kvm import kvm_boots  # noqa: F401

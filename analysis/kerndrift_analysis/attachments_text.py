@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from rich.console import Console
 
 from .attachments import Attachment, Firings
+from .base.terminal import print_columns, section
+from .base.text import figure, percent, plain
 from .records import Cost
-from .terminal import print_columns, section
-from .text import figure, percent, plain
 
 _WAYS = {"kprobe_multi": " (functions by kprobe_multi)", "kprobe": " (a kprobe for each function)"}
 

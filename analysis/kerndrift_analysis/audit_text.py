@@ -8,9 +8,9 @@ from rich.table import Table
 from rich.text import Text
 
 from .audit import Audit, Audited
+from .base.terminal import paragraph, print_columns, section
+from .base.text import plain
 from .causes import Cause, Known, State, version
-from .terminal import paragraph, print_columns, section
-from .text import plain
 
 _BY_CPU = "* costs on affected CPUs only; kerndrift audit on the machine itself tells"
 _LONGEST_LABEL = 9

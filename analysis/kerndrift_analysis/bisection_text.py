@@ -5,8 +5,8 @@ import textwrap
 from collections.abc import Iterator
 
 from . import explain_text
+from .base.text import figure, percent, printable
 from .bisection import Bisection, Change, FoundStep
-from .text import figure, percent, printable
 
 _WIDTH = 74
 _FUNCTIONS = 8

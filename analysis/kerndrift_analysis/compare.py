@@ -6,6 +6,7 @@ from dataclasses import replace
 from msgspec import Struct, structs
 
 from . import conditions, patches, sides, tails
+from .base.text import figure
 from .decide import Rule, Verdict, decide
 from .measured import clock_doubt
 from .model import Model, differing_events
@@ -13,7 +14,6 @@ from .records import FAILURES, FORMAT, Result
 from .runs import Run
 from .sides import Pair, Side
 from .tails import Shift
-from .text import figure
 
 # Timed sides that were not interleaved differ by the machine's drift, which no number of boots
 # within them can show. docs/verdicts.md has the measurement behind these.

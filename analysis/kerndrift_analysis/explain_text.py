@@ -3,26 +3,15 @@
 from collections.abc import Iterator, Sequence
 
 from . import calltree
+from .base.terminal import table
+from .base.text import figure, percent, signed
 from .calltree import Call
 from .explain import Breakdown, Explanation, FunctionChange, FunctionCount
 from .records import KERNEL_ONLY
 from .terminal import in_words
-from .text import figure, percent
 
 _SITES = 3
 _KCONFIG_LINES = 12
-
-
-def signed(value: float) -> str:
-    return "0" if not value else ("+" if value > 0 else "-") + figure(abs(value))
-
-
-def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    """Align figures to the right. The last column is text, of any length."""
-    widths = [max(len(row[index]) for row in rows) for index in range(len(rows[0]) - 1)]
-    for *figures, text in rows:
-        cells = (cell.rjust(width) for cell, width in zip(figures, widths, strict=True))
-        yield "  " + "  ".join([*cells, text]).rstrip()
 
 
 def _per(operations: int) -> str:

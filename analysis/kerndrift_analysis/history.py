@@ -6,10 +6,10 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from . import history_counts, stored, stretches
+from .base.errors import InputError, suggest
+from .base.inputs import Unreadable
 from .decide import Rule
-from .errors import InputError, suggest
 from .findings import Finding, History, Total
-from .inputs import Unreadable
 from .nights import NIGHT_NAME, NIGHTS_FOLDER, Night
 
 __all__ = ["Finding", "History", "Total", "analyse", "load"]

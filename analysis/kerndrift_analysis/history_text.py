@@ -6,9 +6,9 @@ from collections.abc import Iterable
 
 from rich.console import Console
 
+from .base.terminal import paragraph, section
+from .base.text import figure, percent
 from .findings import Finding, History
-from .terminal import paragraph, section
-from .text import figure, percent
 
 _MOST_LINES = 20
 

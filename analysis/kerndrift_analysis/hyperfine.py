@@ -9,10 +9,11 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from . import imports, inputs, stored
-from .errors import InputError
+from . import imports, stored
+from .base import inputs
+from .base.errors import InputError
+from .base.inputs import Unreadable
 from .imports import Measurement
-from .inputs import Unreadable
 from .records import Metric, Result
 
 _ONE_BOOT = (

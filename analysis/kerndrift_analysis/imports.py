@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import inputs, stored
-from .errors import InputError
+from . import stored
+from .base import inputs
+from .base.errors import InputError
 from .records import Boot, Clock, Environment, Kernel, Lock, Request, Result, Task, Variant
 from .runs import Run
 from .sides import IMPORTED

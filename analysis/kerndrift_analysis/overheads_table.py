@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from .base.text import figure, percent
 from .overheads import Overhead
-from .text import figure, percent
 
 _MISSING = {"skipped": "skip", "failed": "FAIL"}
 _MOST_NAMED = 3

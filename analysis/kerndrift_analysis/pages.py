@@ -11,7 +11,7 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
-from .text import printable
+from .base.text import printable
 
 _WEB = Path(__file__).parent / "web"
 # The scripts are modules so that they can be checked. Joined, they share one scope.

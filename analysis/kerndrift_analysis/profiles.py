@@ -7,8 +7,8 @@ import msgspec
 from msgspec import Struct
 
 from . import stored
-from .errors import InputError
-from .inputs import Unreadable
+from .base.errors import InputError
+from .base.inputs import Unreadable
 from .records import FORMAT, Tally
 
 ARTIFACT = "profile.json.gz"

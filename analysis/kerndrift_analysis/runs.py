@@ -12,8 +12,8 @@ from typing import TypeVar
 import msgspec
 
 from . import stored
-from .errors import InputError
-from .inputs import Unreadable
+from .base.errors import InputError
+from .base.inputs import Unreadable
 from .records import Boot, Lock, Task, Variant
 
 LOCK_NAME = "run.json"

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
-from .errors import InputError, suggest
+from .base.errors import InputError, suggest
 from .measured import Measured
 from .proof import Proof, prove
 from .records import Boot, Config, Environment, Result, Variant

@@ -20,7 +20,7 @@ from typing import IO, Any
 
 import zstandard
 
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
 
 _DEB = b"!<arch>\ndebian-binary"
 _RPM = b"\xed\xab\xee\xdb"

@@ -4,7 +4,7 @@ import re
 import struct
 from pathlib import Path
 
-from kerndrift_analysis.errors import InputError, suggest
+from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.records import Attach, Config, Program
 
 from . import catalog

@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
+from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.bpf.prices import Prices
 from kerndrift_analysis.bpf.pricing import prices_of
-from kerndrift_analysis.errors import InputError
 from kerndrift_analysis.runs import Run
 from kerndrift_analysis.sides import Side
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from kerndrift_analysis.errors import InputError
-from kerndrift_analysis.files import remedy_for
+from kerndrift_analysis.base.errors import InputError
+from kerndrift_analysis.base.files import remedy_for
 
 from .paths import cache_dir
 

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 import msgspec
 
-from kerndrift_analysis.errors import InputError, suggest
+from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.records import Task
 
 from .paths import binary

@@ -7,7 +7,7 @@ import signal
 import sys
 import traceback
 
-from kerndrift_analysis.errors import InputError, WorkError, suggest
+from kerndrift_analysis.base.errors import InputError, WorkError, suggest
 from kerndrift_analysis.records import FORMAT
 
 from . import parsers

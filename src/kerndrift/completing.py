@@ -7,7 +7,7 @@ from pathlib import Path
 
 import shtab
 
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
 
 from . import attaching, catalog, configs, parsers, targets
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import msgspec
 from msgspec import structs
 
-from kerndrift_analysis.errors import InputError, suggest
-from kerndrift_analysis.inputs import MIB
+from kerndrift_analysis.base.errors import InputError, suggest
+from kerndrift_analysis.base.inputs import MIB
 from kerndrift_analysis.records import Attach, Check, Config, Environment
 
 from . import attaching, limits, targets, tomlfile

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from kerndrift_analysis.errors import InputError
-from kerndrift_analysis.files import PARTIAL_SUFFIX
+from kerndrift_analysis.base.errors import InputError
+from kerndrift_analysis.base.files import PARTIAL_SUFFIX
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from typing import IO, Any
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
 
 from . import compression
 from .progress import say_once

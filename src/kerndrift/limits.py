@@ -1,6 +1,6 @@
 """How much one command may ask for. docs/formats.md lists these beside the limits on files."""
 
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
 
 OPTIONS = 2500
 ARGUMENTS = 20_000

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from kerndrift_analysis.errors import InputError, suggest
+from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.model import EVENTS, INSTRUCTION, Model
 
 from . import tomlfile

@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import NoReturn
 
-from kerndrift_analysis.errors import InputError, suggest
+from kerndrift_analysis.base.errors import InputError, suggest
 
 from . import limits
 

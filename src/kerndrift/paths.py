@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
 
 _PACKAGE = Path(__file__).resolve().parent
 _INSTALLED = (_PACKAGE / "bin").is_dir()

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from kerndrift_analysis.text import printable
+from kerndrift_analysis.base.text import printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Bar

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.nights import NIGHT_NAME, NIGHTS_FOLDER, Night
 from kerndrift_analysis.records import Lock
 from kerndrift_analysis.runs import LOCK_NAME, read_stored

@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
+from kerndrift_analysis.base.text import shell_path
 from kerndrift_analysis.records import Boot, Lock, Variant
 from kerndrift_analysis.runs import Run
-from kerndrift_analysis.text import shell_path
 
 from .plan import Plan
 

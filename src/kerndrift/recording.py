@@ -7,12 +7,12 @@ from urllib.parse import urlsplit
 
 from msgspec import structs
 
+from kerndrift_analysis.base.errors import InputError, suggest
+from kerndrift_analysis.base.files import growing
+from kerndrift_analysis.base.text import shell_path
 from kerndrift_analysis.compare import failures
-from kerndrift_analysis.errors import InputError, suggest
-from kerndrift_analysis.files import growing
 from kerndrift_analysis.records import Lock, Task, Tracing
 from kerndrift_analysis.runs import LOCK_NAME, TRACE_NAME
-from kerndrift_analysis.text import shell_path
 
 from . import catalog, resolve, runfolder
 from .commands import _plan_options, source_options

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from kerndrift_analysis import history, kconfig, runs
-from kerndrift_analysis.errors import InputError, WorkError
-from kerndrift_analysis.files import write_atomically
+from kerndrift_analysis.base.errors import InputError, WorkError
+from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.model import Model
 from kerndrift_analysis.nights import NIGHTS_FOLDER, Night, folder_of
 from kerndrift_analysis.records import Kernel

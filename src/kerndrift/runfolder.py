@@ -11,11 +11,11 @@ from pathlib import Path
 
 import msgspec
 
-from kerndrift_analysis.errors import InputError, WorkError
-from kerndrift_analysis.files import write_atomically
+from kerndrift_analysis.base.errors import InputError, WorkError
+from kerndrift_analysis.base.files import write_atomically
+from kerndrift_analysis.base.text import shell_path
 from kerndrift_analysis.records import Kernel, Lock
 from kerndrift_analysis.runs import BOOTS_FOLDER, LOCK_NAME, Run, read_stored
-from kerndrift_analysis.text import shell_path
 
 from . import cache, digests, folders, payload, progress, pruning, resolve, rounds, sources, store
 from .measure import Measurer

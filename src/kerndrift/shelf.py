@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from kerndrift_analysis.files import write_atomically
+from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.records import Boot
 from kerndrift_analysis.runs import read_stored
 

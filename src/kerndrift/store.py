@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 from msgspec import structs
 
-from kerndrift_analysis.errors import InputError, WorkError
+from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.records import Kernel
 
 from . import cache, digests

@@ -8,9 +8,9 @@ from typing import TypeVar
 import msgspec
 import rtoml
 
-from kerndrift_analysis import inputs
-from kerndrift_analysis.errors import InputError, suggest
-from kerndrift_analysis.inputs import MIB, Unreadable
+from kerndrift_analysis.base import inputs
+from kerndrift_analysis.base.errors import InputError, suggest
+from kerndrift_analysis.base.inputs import MIB, Unreadable
 from kerndrift_analysis.records import FORMAT
 
 _SLIPS = (

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.records import Config, Kernel, Variant
 
 from . import attaching, configs, fitting, sources, targets

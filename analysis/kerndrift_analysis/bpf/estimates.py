@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct, structs
 
-from ..explain_text import table
-from ..text import figure
+from ..base.terminal import table
+from ..base.text import figure
 
 _MOST_ROWS = 40
 

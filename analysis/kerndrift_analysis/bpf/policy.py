@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from ..errors import InputError
-from ..explain_text import table
+from ..base.errors import InputError
+from ..base.terminal import table
 from .estimates import Estimate, Program, Unknown, amount
 
 Budgets = dict[str, Annotated[float, Meta(gt=0, le=1e30)]]

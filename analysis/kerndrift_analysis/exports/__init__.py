@@ -6,6 +6,7 @@ from importlib import import_module
 
 import msgspec
 
+from ..base import discovery
 from ..model import Model
 from ..runs import Run
 
@@ -30,12 +31,11 @@ class Document:
 
 
 def names() -> list[str]:
-    modules = (module.name for module in pkgutil.iter_modules(__path__))
-    return sorted(name.replace("_", "-") for name in modules if not name.startswith("_"))
+    return discovery.names(__name__)
 
 
 def export(name: str, source: Source) -> Document:
-    document: Document = import_module(f"{__name__}.{name.replace('-', '_')}").write(source)
+    document: Document = discovery.load(__name__, name).write(source)
     return document
 
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from ..base.text import figure
 from ..compare import Cell, compare
 from ..records import FAILURES
 from ..sides import Side, pairs_within
 from ..terminal import in_words
-from ..text import figure
 from . import Source
 from ._figures import Entry, entries_of, sides_of
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from ..base.spreadsheets import to_csv
 from ..sides import Side
-from ..spreadsheets import to_csv
 from . import Document, Source
 from ._figures import entries_of, hindrance, sides_of
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from itertools import groupby
 
+from ..base.text import printable
 from ..records import Metric
-from ..text import printable
 from . import Document, Source
 from ._figures import exactly, measured
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from ..text import printable
+from ..base.text import printable
 from . import Document, Source
 from ._outcomes import Case, suites
 

@@ -5,8 +5,8 @@ import re
 
 import msgspec
 
+from ..base.text import printable
 from ..sides import Side
-from ..text import printable
 from . import Document, Source, to_json
 from ._outcomes import Case, suites
 

@@ -1,6 +1,6 @@
 """KTAP version 1: a test for each variant, with a subtest for each benchmark."""
 
-from ..text import printable
+from ..base.text import printable
 from . import Document, Source
 from ._outcomes import suites
 

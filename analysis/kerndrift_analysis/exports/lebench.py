@@ -3,9 +3,9 @@
 from collections import defaultdict
 from decimal import Decimal
 
-from ..errors import InputError
+from ..base.errors import InputError
+from ..base.spreadsheets import to_csv
 from ..lebench import names
-from ..spreadsheets import to_csv
 from . import Document, Source
 from ._figures import exactly, measured, sides_of
 

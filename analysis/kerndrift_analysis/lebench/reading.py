@@ -9,10 +9,10 @@ from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 
-from .. import inputs
-from ..errors import InputError
+from ..base import inputs
+from ..base.errors import InputError
+from ..base.spreadsheets import as_typed
 from ..imports import MOST_KERNELS, MOST_TESTS
-from ..spreadsheets import as_typed
 from . import names
 from .names import Test
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from ..base.text import figure, percent
 from ..compare import Cell
-from ..text import figure, percent
 from . import marks
 from .maps import PREVIOUS, Map, View
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from .. import profiles
+from ..base.errors import InputError
 from ..calltree import Function, canonical
-from ..errors import InputError
 from ..explain import counters, middle_first
 from ..profiles import Profile
 from ..records import Result

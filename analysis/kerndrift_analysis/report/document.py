@@ -7,15 +7,15 @@ from functools import cached_property
 from msgspec import Struct
 
 from ..audit import Subject
+from ..base.errors import InputError, suggest
+from ..base.text import percent
 from ..causes import Known
-from ..errors import InputError, suggest
 from ..model import Model
 from ..nights import Night
 from ..overheads import overheads
 from ..overheads_table import Table, table
 from ..runs import Run
 from ..sides import Side
-from ..text import percent
 from . import answer, bars, maps, settings, trends
 from .answer import Change
 from .maps import Map

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from ..text import percent, printable
+from ..base.text import percent, printable
 from . import marks
 from .bars import Panel
 from .document import Report, Sheet

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from .. import forking, overheads_table, pages
+from .. import overheads_table, pages
+from ..base import parallel
+from ..base.text import figure, percent
 from ..model import EVENTS
 from ..sides import Side
-from ..text import figure, percent
 from . import details, marks, settings
 from .document import Report, Sheet, machine
 from .levels import level
@@ -111,7 +112,7 @@ def _blobs(report: Report) -> _Packed:
     model = report.sheets[0].context.model if report.sheets else None
     blobs: dict[str, str] = {}
     notes = list(report.notes)
-    with forking.meanwhile(work, cells >= _WORTH_FORKING) as results:
+    with parallel.meanwhile(work, cells >= _WORTH_FORKING) as results:
         contents = {
             "sheets": [_sheet(sheet, key, blobs) for key, sheet in sheets.items()],
             "machines": [_sheet(sheet, key, blobs) for key, sheet in machines.items()],

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from ..base.text import figure
 from ..records import FAILURES, Result
 from ..sides import Side
-from ..text import figure
 from . import marks
 from .metrics import Lens
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from .. import overheads_table
-from ..text import figure, percent, printable
+from ..base.text import figure, percent, printable
 from . import marks
 from .answer import Change
 from .bars import Bar, Panel

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from msgspec import Struct
 
 from .. import history, stretches
+from ..base.text import percent
 from ..findings import Finding, History
 from ..nights import Night
-from ..text import percent
 
 
 class Line(Struct, frozen=True):

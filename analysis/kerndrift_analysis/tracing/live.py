@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import InputError, WorkError
+from ..base.errors import InputError, WorkError
 from . import timeline
 from .reader import MOST_CPUS, UNKNOWN_TASK, Events, Trace
 from .samples import summarise

@@ -14,7 +14,7 @@ import numpy as np
 from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
-from ..errors import InputError
+from ..base.errors import InputError
 
 MAGIC = b"KERNDRIFTKDT"
 FORMAT = 1

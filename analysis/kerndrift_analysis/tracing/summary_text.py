@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from ..explain_text import table
-from ..text import figure
+from ..base.terminal import table
+from ..base.text import figure
 from .samples import SLOW, Cause, Sample, Summary
 
 _MOST_CAUSES = 4

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from .. import pages
-from ..text import printable
+from ..base.text import printable
 from .reader import Events, Trace
 from .samples import Summary
 

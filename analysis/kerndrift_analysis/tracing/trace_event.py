@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from typing import NamedTuple, TypeVar
 
-from ..errors import InputError
-from ..text import printable
+from ..base.errors import InputError
+from ..base.text import printable
 from .following import INTERRUPTS, interrupt_name
 from .reader import MOST_CPUS, UNKNOWN_TASK, Trace
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
 
 DEFAULT = "gcc"
 SETUP = "Install it: ./run.sh setup build-kernels, or see docs/building.md."

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
 
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.records import Kernel
 
 from .. import digests, machine, store

@@ -3,10 +3,10 @@
 import argparse
 from pathlib import Path
 
+from kerndrift_analysis.base.errors import InputError
+from kerndrift_analysis.base.terminal import print_lines
 from kerndrift_analysis.bpf import policy
-from kerndrift_analysis.errors import InputError
 from kerndrift_analysis.records import FORMAT
-from kerndrift_analysis.terminal import print_lines
 
 from .. import estimating, tomlfile
 from . import EXIT_LIMIT, print_json

@@ -4,7 +4,7 @@ import argparse
 import re
 from pathlib import Path
 
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
 
 from .. import plan as plans
 from . import add_source_options, percentage, positive

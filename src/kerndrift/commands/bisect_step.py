@@ -4,9 +4,9 @@ import argparse
 import re
 from contextlib import nullcontext
 
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
+from kerndrift_analysis.base.text import figure
 from kerndrift_analysis.records import FORMAT
-from kerndrift_analysis.text import figure
 
 from .. import runfolder
 from ..building.repo import Repo, open_repo

@@ -7,11 +7,11 @@ import msgspec
 
 from kerndrift_analysis import overheads_table, runs, sides
 from kerndrift_analysis.attachments import attachments
+from kerndrift_analysis.base.errors import InputError
+from kerndrift_analysis.base.text import console, percent
 from kerndrift_analysis.compare import Comparison, compare
-from kerndrift_analysis.errors import InputError
 from kerndrift_analysis.overheads import overheads
 from kerndrift_analysis.runs import Run
-from kerndrift_analysis.text import console, percent
 
 from .. import models
 from ..progress import say

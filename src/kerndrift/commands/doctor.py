@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
+from kerndrift_analysis.base.text import console
 from kerndrift_analysis.records import FORMAT, Kernel, Request, Settings, Task, Variant
-from kerndrift_analysis.text import console
 
 from .. import noise, qemus, sources, store, targets
 from ..paths import cache_dir
@@ -108,7 +108,7 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print_json({"format": FORMAT, "checks": findings})
     else:
-        from kerndrift_analysis.terminal import paragraph
+        from kerndrift_analysis.base.terminal import paragraph
 
         for found in findings:
             paragraph(console(), f"{'ok' if found.ok else 'NO'}  {found.check}: {found.detail}")

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from kerndrift_analysis import exports, runs
-from kerndrift_analysis.errors import InputError
-from kerndrift_analysis.files import write_atomically
+from kerndrift_analysis.base.errors import InputError
+from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.records import FORMAT
 
 from .. import models

@@ -4,9 +4,9 @@ import argparse
 from collections.abc import Sequence
 from itertools import groupby
 
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
+from kerndrift_analysis.base.text import console, plain
 from kerndrift_analysis.records import FORMAT, Config
-from kerndrift_analysis.text import console, plain
 
 from .. import catalog, configs, sources
 from . import add_source_options, print_json, source_options

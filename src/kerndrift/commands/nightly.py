@@ -6,21 +6,14 @@ from pathlib import Path
 
 from msgspec import structs
 
-from kerndrift_analysis.errors import InputError, WorkError
+from kerndrift_analysis.base.errors import InputError, WorkError
 
 from .. import models, reporting, store
 from .. import plan as plans
 from ..lab import announcing
 from ..lab.routine import Routine
 from ..progress import say
-from . import (
-    EXIT_FAILED,
-    EXIT_LIMIT,
-    _plan_options,
-    add_source_options,
-    print_json,
-    source_options,
-)
+from . import EXIT_FAILED, EXIT_LIMIT, _plan_options, add_source_options, print_json, source_options
 
 
 def _date(text: str) -> date:

@@ -7,7 +7,7 @@ import time
 from contextlib import nullcontext
 from pathlib import Path
 
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.records import FORMAT
 
 from .. import pruning

@@ -6,8 +6,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kerndrift_analysis.errors import InputError, suggest
-from kerndrift_analysis.files import naming, write_atomically
+from kerndrift_analysis.base.errors import InputError, suggest
+from kerndrift_analysis.base.files import naming, write_atomically
 from kerndrift_analysis.records import FORMAT
 
 from .. import models

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from msgspec import structs
 
+from kerndrift_analysis.base.text import printable
 from kerndrift_analysis.compare import compare_run
 from kerndrift_analysis.records import FORMAT, Request
-from kerndrift_analysis.text import printable
 
 from .. import catalog, models, reboots, reporting, resolve, rounds, runfolder, targets
 from ..plan import Plan

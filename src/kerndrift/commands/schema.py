@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from kerndrift_analysis import schemas
-from kerndrift_analysis.errors import InputError
-from kerndrift_analysis.files import write_atomically
+from kerndrift_analysis.base.errors import InputError
+from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.records import FORMAT
 
 from ..progress import say

@@ -9,11 +9,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-from kerndrift_analysis import inputs, syscalls
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis import syscalls
+from kerndrift_analysis.base import inputs
+from kerndrift_analysis.base.errors import InputError
+from kerndrift_analysis.base.text import console, plain
 from kerndrift_analysis.records import FORMAT
 from kerndrift_analysis.syscalls import Row, Table
-from kerndrift_analysis.text import console, plain
 
 from .. import tomlfile
 from ..paths import data_dir
@@ -260,7 +261,7 @@ def _percent(share: float) -> str:
 
 
 def _print(advice: _Advice, least: float) -> None:
-    from kerndrift_analysis.terminal import paragraph, section
+    from kerndrift_analysis.base.terminal import paragraph, section
 
     out = console()
     whole = "system-call time" if advice.ranked_by == "time" else "system calls"

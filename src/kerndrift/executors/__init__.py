@@ -5,7 +5,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Protocol
 
-from kerndrift_analysis.errors import InputError, suggest
+from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.records import Request
 
 from ..plan import Lab

@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kerndrift_analysis.errors import InputError, WorkError
-from kerndrift_analysis.files import write_atomically
+from kerndrift_analysis.base.errors import InputError, WorkError
+from kerndrift_analysis.base.files import write_atomically
 
 from .. import progress
 from ..paths import cache_dir

@@ -10,8 +10,8 @@ from typing import TypeVar
 
 from msgspec import structs
 
-from kerndrift_analysis.errors import InputError, WorkError
-from kerndrift_analysis.files import write_atomically
+from kerndrift_analysis.base.errors import InputError, WorkError
+from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.records import FAILURES, Boot, Request
 
 from .. import catalog, digests, progress, targets

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.records import Kernel
 
 from .. import machine, sources, store

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from kerndrift_analysis.errors import InputError, WorkError
+from kerndrift_analysis.base.errors import InputError, WorkError
 
 from ..paths import cache_dir
 

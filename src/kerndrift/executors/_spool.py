@@ -14,7 +14,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from kerndrift_analysis.files import write_atomically
+from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.records import Boot, Request
 
 # An NFS client may believe for 60 s (acdirmax) that a file is not there.

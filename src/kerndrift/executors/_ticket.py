@@ -2,7 +2,7 @@
 
 import msgspec
 
-from kerndrift_analysis.files import write_atomically
+from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.records import FORMAT
 from kerndrift_analysis.runs import read_stored
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from kerndrift_analysis.errors import InputError, WorkError
+from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.records import Request
 
 from .. import machine, payload, progress, store, targets

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager, nullcontext
 
-from kerndrift_analysis.errors import InputError
-from kerndrift_analysis.files import growing
+from kerndrift_analysis.base.errors import InputError
+from kerndrift_analysis.base.files import growing
 from kerndrift_analysis.records import Request
 from kerndrift_analysis.runs import TRACE_NAME
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from msgspec import structs
 
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.records import Boot, Request
 
 from .. import payload, progress

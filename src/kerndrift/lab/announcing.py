@@ -18,8 +18,8 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import Struct
 
-from kerndrift_analysis.errors import InputError, WorkError
-from kerndrift_analysis.files import naming
+from kerndrift_analysis.base.errors import InputError, WorkError
+from kerndrift_analysis.base.files import naming
 from kerndrift_analysis.records import FORMAT
 from kerndrift_analysis.runs import read_stored
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from msgspec import structs
 
-from kerndrift_analysis.errors import InputError, WorkError
+from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.nights import Measured, Night, Series
 from kerndrift_analysis.records import Kernel, Lock, Variant
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from kerndrift_analysis.files import write_atomically
+from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.records import FORMAT
 from kerndrift_analysis.runs import read_stored
 

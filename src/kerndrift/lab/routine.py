@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct, structs
 
 from kerndrift_analysis import history as histories
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.nights import NIGHTS_FOLDER, Night
 from kerndrift_analysis.records import FORMAT
 

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
-from kerndrift_analysis.text import figure, operand, percent, printable
+from kerndrift_analysis.base.text import figure, operand, percent, printable
 
 from .announcing import Announcement
 from .ledger import Regression

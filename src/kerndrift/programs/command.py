@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.records import Program
 
 from ..plan import Command

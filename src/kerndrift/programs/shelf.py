@@ -8,7 +8,7 @@ import stat
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from kerndrift_analysis.errors import WorkError
+from kerndrift_analysis.base.errors import WorkError
 from kerndrift_analysis.records import Program
 
 from .. import cache, digests

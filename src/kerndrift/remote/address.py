@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
 
 # No part starts with a dash, or holds anything that a ProxyCommand's shell would act on.
 _FORM = (

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from kerndrift_analysis.text import printable
+from kerndrift_analysis.base.text import printable
 
 from .connection import Connection, Failed, NoAnswer
 

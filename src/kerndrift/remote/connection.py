@@ -8,8 +8,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from kerndrift_analysis.errors import InputError, WorkError
-from kerndrift_analysis.text import printable
+from kerndrift_analysis.base.errors import InputError, WorkError
+from kerndrift_analysis.base.text import printable
 
 from ..paths import binary
 from .address import Address

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from kerndrift_analysis.errors import WorkError
-from kerndrift_analysis.text import printable
+from kerndrift_analysis.base.errors import WorkError
+from kerndrift_analysis.base.text import printable
 
 from ..targets import Stopped
 from . import once

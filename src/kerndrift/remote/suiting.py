@@ -6,7 +6,7 @@ import hashlib
 from msgspec import Struct
 
 from kerndrift_analysis import kconfig
-from kerndrift_analysis.files import write_atomically
+from kerndrift_analysis.base.files import write_atomically
 
 from .. import digests
 from ..building.recipe import Recipe

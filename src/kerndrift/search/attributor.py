@@ -6,9 +6,9 @@ from msgspec import structs
 
 from kerndrift_analysis import conditions, explain
 from kerndrift_analysis.attribution import Attribution, Gap, Other, Share, Untried
+from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.causes import System
 from kerndrift_analysis.compare import compare
-from kerndrift_analysis.errors import InputError, WorkError
 from kerndrift_analysis.records import Variant
 
 from .. import causes, configs, models, store, targets

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kerndrift_analysis import kconfig
-from kerndrift_analysis.errors import InputError
-from kerndrift_analysis.files import write_atomically
+from kerndrift_analysis.base.errors import InputError
+from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.records import Variant
 
 from .. import configs, sources, store, variants

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import structs
 
 from kerndrift_analysis import kconfig
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.records import Config
 
 from .. import configs, sources, variants

@@ -15,7 +15,7 @@ from types import ModuleType
 
 from msgspec import Struct
 
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.records import Config, Kernel
 
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
 
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
 
 from .. import cache, digests
 from ._index import ListDamaged, MirrorUnusable, NoMirror, Package, PackageGone, PackageList

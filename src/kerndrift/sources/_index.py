@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
 
 from .. import store
 from ..paths import cache_dir

@@ -5,7 +5,7 @@ import re
 import shlex
 from pathlib import Path
 
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.records import Kernel
 
 from ..building.compatibility import Line, line_of

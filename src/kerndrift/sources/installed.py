@@ -4,7 +4,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from kerndrift_analysis.errors import InputError, suggest
+from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.records import Kernel
 
 from .. import store

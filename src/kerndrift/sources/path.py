@@ -7,8 +7,8 @@ from pathlib import Path
 
 from msgspec import structs
 
-from kerndrift_analysis import inputs
-from kerndrift_analysis.errors import InputError, suggest
+from kerndrift_analysis.base import inputs
+from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.records import Kernel
 
 from .. import archives, store

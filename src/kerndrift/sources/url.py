@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.records import Kernel
 
 from .. import store

@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Protocol
 
-from kerndrift_analysis.errors import InputError, WorkError, suggest
+from kerndrift_analysis.base.errors import InputError, WorkError, suggest
 from kerndrift_analysis.records import Boot, Kernel, Request
 
 from ..plan import Lab

@@ -14,7 +14,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from types import TracebackType
 
-from kerndrift_analysis.files import naming
+from kerndrift_analysis.base.files import naming
 from kerndrift_analysis.records import Boot, Request, Result, Status
 
 from .. import payload

@@ -4,7 +4,7 @@ import functools
 import re
 from collections.abc import Callable, Sequence
 
-from kerndrift_analysis.errors import WorkError
+from kerndrift_analysis.base.errors import WorkError
 from kerndrift_analysis.records import Environment, Request, Settings, Variant
 
 from .. import payload

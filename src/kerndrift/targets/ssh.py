@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from kerndrift_analysis.errors import InputError
+from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.records import Kernel, Request
 
 from .. import store

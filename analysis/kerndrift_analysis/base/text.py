@@ -47,3 +47,7 @@ def percent(change: float) -> str:
     if size >= 0.095:
         return f"{sign}{size:.1f}%"
     return f"{sign}{max(size, 0.01):.2f}%".replace("0.", ".", 1) if size else "0%"
+
+
+def signed(value: float) -> str:
+    return "0" if not value else ("+" if value > 0 else "-") + figure(abs(value))

@@ -1,0 +1,1 @@
+"""What every other layer needs: errors, reading input, writing files and printing text."""
