@@ -18,9 +18,9 @@ from statistics import median
 import msgspec
 import numpy as np
 
-from kerndrift_analysis.changepoints import Array
+from kerndrift_analysis.formats.nights import NIGHT_NAME, Measured, Night, Series, folder_of
 from kerndrift_analysis.history import Finding, analyse
-from kerndrift_analysis.nights import NIGHT_NAME, Measured, Night, Series, folder_of
+from kerndrift_analysis.stats.changepoints import Array
 
 BENCHMARKS = [f"bench-{number}" for number in range(100)]
 NOISE = 0.03

@@ -23,8 +23,9 @@ from pathlib import Path
 import zstandard
 
 from kerndrift import limits
-from kerndrift_analysis import kconfig, stored, syscalls
+from kerndrift_analysis import syscalls
 from kerndrift_analysis.base.inputs import MIB
+from kerndrift_analysis.formats import kconfig, stored
 
 CAP = 512_000_000
 SECONDS = 2

@@ -18,9 +18,9 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from kerndrift_analysis import profiles, runs
-from kerndrift_analysis.profiles import Profile
-from kerndrift_analysis.records import Kernel, Metric, Result, Task
+from kerndrift_analysis.formats import profiles, runs
+from kerndrift_analysis.formats.profiles import Profile
+from kerndrift_analysis.formats.records import Kernel, Metric, Result, Task
 
 KERNELS, BENCHMARKS, MOST_BOOTS = 40, 100, 5
 

@@ -13,8 +13,8 @@ import bpf_samples_build
 from bpf_samples_build import FOLDER, ROOT, SAMPLES
 from bpf_samples_paths import LISTING_2, ROUTES, Route
 from conftest import Tool, own_cache
-from kerndrift_analysis import profiles
-from kerndrift_analysis.profiles import Profile
+from kerndrift_analysis.formats import profiles
+from kerndrift_analysis.formats.profiles import Profile
 
 # The plugin's name for code without a symbol. Modules and ftrace's trampolines have it too.
 UNNAMED = "[generated code]"

@@ -8,7 +8,7 @@ from pathlib import Path
 from kerndrift import archives, sources
 from kerndrift.building import tarball
 from kerndrift.sources import debian, debian_source
-from kerndrift_analysis.records import Kernel
+from kerndrift_analysis.formats.records import Kernel
 
 ROOT = Path(__file__).resolve().parent.parent
 FOLDER = ROOT / "build/samples"

@@ -1,6 +1,6 @@
 """A counted boot whose profile is held to the guest's own clock."""
 
-from kerndrift_analysis import profiles, runs
+from kerndrift_analysis.formats import profiles, runs
 
 EXACT = "getpid,small-read,small-pagefault,cow-fault,fork,context-switch,big-poll,test-known"
 

@@ -17,7 +17,7 @@ from kerndrift.search.removals import Remover, system_of
 from kerndrift.search.spaces import Point
 from kerndrift_analysis.attribution_text import cost_lines
 from kerndrift_analysis.costs import costs
-from kerndrift_analysis.records import (
+from kerndrift_analysis.formats.records import (
     Boot,
     Clock,
     Kernel,
@@ -28,7 +28,7 @@ from kerndrift_analysis.records import (
     Settings,
     Task,
 )
-from kerndrift_analysis.runs import Run
+from kerndrift_analysis.formats.runs import Run
 
 
 def attribute(prices, rest=0, *, noise=lambda: 1, broken=(), counts=True, **limits):

@@ -7,9 +7,9 @@ import re
 import pytest
 
 from kerndrift import causes
-from kerndrift_analysis import kconfig
 from kerndrift_analysis.causes import System, judge, state
-from kerndrift_analysis.records import Environment
+from kerndrift_analysis.formats import kconfig
+from kerndrift_analysis.formats.records import Environment
 
 CAUSES = {cause.name: cause for cause in causes.load()}
 CEILING = "/sys/kernel/debug/x86/tlb_single_page_flush_ceiling"

@@ -8,7 +8,7 @@ from kerndrift import sources, store
 from kerndrift.plan import Plan
 from kerndrift.search import session
 from kerndrift.targets import Outcome, kvm
-from kerndrift_analysis.records import Boot, Clock, Environment, Metric, Result
+from kerndrift_analysis.formats.records import Boot, Clock, Environment, Metric, Result
 from kernel_files import write
 
 COUNT = ("--target", "count")

@@ -13,7 +13,7 @@ from git_history import History
 from kerndrift import sources, store
 from kerndrift.building import compiler, kbuild, wrappers
 from kerndrift.sources import debian, debian_source
-from kerndrift_analysis import runs
+from kerndrift_analysis.formats import runs
 from kernel_files import write
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("building")]

@@ -8,8 +8,8 @@ import msgspec
 import pytest
 
 from kerndrift.paths import binary
-from kerndrift_analysis import records
 from kerndrift_analysis.base.text import percent
+from kerndrift_analysis.formats import records
 
 JITTER = (1, 1.002, 0.998, 1.001, 0.999, 1)
 

@@ -18,8 +18,8 @@ from kerndrift.plan import Plan
 from kerndrift.search import session
 from kerndrift.targets import HostFault
 from kerndrift_analysis.base.errors import InputError
-from kerndrift_analysis.records import Build, Kernel, Lock, Variant
-from kerndrift_analysis.runs import Run
+from kerndrift_analysis.formats.records import Build, Kernel, Lock, Variant
+from kerndrift_analysis.formats.runs import Run
 from kerndrift_analysis.sides import Side
 
 GCC = shutil.which("gcc")

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kerndrift_analysis.decide import FALSE_ALARMS, Rule, decide, seeds_for_exactness
+from kerndrift_analysis.stats.decide import FALSE_ALARMS, Rule, decide, seeds_for_exactness
 
 CHANGED = ("slower", "faster")
 TABLE = Rule(comparisons=30)

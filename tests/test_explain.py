@@ -10,7 +10,7 @@ import pytest
 from conftest import ROOT
 from counting import counted
 from kerndrift import sources, store
-from kerndrift_analysis import profiles, runs
+from kerndrift_analysis.formats import profiles, runs
 
 
 @pytest.mark.parametrize("age", [0, -1], ids=["oldest", "newest"])

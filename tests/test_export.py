@@ -16,12 +16,13 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from conftest import ROOT
-from kerndrift_analysis import exports, records
+from kerndrift_analysis import exports
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.spreadsheets import as_typed
 from kerndrift_analysis.base.text import printable
+from kerndrift_analysis.formats import records
+from kerndrift_analysis.formats.runs import Run
 from kerndrift_analysis.lebench import conversion, reading
-from kerndrift_analysis.runs import Run
 
 # It reports medians, and is old enough for Debian 12's Go.
 BENCHSTAT = "v0.0.0-20230113213139-801c7ef9e5c5"

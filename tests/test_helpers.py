@@ -10,8 +10,17 @@ from kerndrift import catalog
 from kerndrift.paths import binary
 from kerndrift_analysis.bpf.prices import Kind
 from kerndrift_analysis.bpf.pricing import prices_of
-from kerndrift_analysis.records import Boot, Clock, Lock, Metric, Request, Result, Task, Variant
-from kerndrift_analysis.runs import Run
+from kerndrift_analysis.formats.records import (
+    Boot,
+    Clock,
+    Lock,
+    Metric,
+    Request,
+    Result,
+    Task,
+    Variant,
+)
+from kerndrift_analysis.formats.runs import Run
 from kerndrift_analysis.sides import Side
 
 CONTROL = "bpf_none.run"

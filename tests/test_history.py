@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 import kerndrift_analysis
 from kerndrift_analysis.base.errors import InputError
+from kerndrift_analysis.formats.nights import NIGHT_NAME, Measured, Night, Series, folder_of
 from kerndrift_analysis.history import analyse, load
-from kerndrift_analysis.nights import NIGHT_NAME, Measured, Night, Series, folder_of
 
 seeds = pytest.mark.parametrize("seed", range(5))
 both_kinds = pytest.mark.parametrize("counted", [False, True])

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from kerndrift_analysis import runs
+from kerndrift_analysis.formats import runs
 
 
 def first_layout(command, times, codes=None, **parameters):

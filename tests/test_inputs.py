@@ -9,8 +9,9 @@ import subprocess
 import pytest
 
 from kerndrift import configs, models, plan
-from kerndrift_analysis import history, kconfig, profiles, runs, stored
+from kerndrift_analysis import history
 from kerndrift_analysis.base.errors import InputError
+from kerndrift_analysis.formats import kconfig, profiles, runs, stored
 
 SAVED = {
     "bom": lambda text: text.encode("utf-8-sig"),

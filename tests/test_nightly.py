@@ -27,8 +27,8 @@ from kerndrift.plan import Plan
 from kerndrift.sources import git
 from kerndrift.targets import HostFault, Outcome, count, kvm
 from kerndrift_analysis import history
-from kerndrift_analysis.nights import Measured, Night, Series
-from kerndrift_analysis.records import Boot, Clock, Environment, Kernel, Metric, Result
+from kerndrift_analysis.formats.nights import Measured, Night, Series
+from kerndrift_analysis.formats.records import Boot, Clock, Environment, Kernel, Metric, Result
 from nightly_plans import day, heard, slowed, write_plan
 
 

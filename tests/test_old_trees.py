@@ -10,7 +10,7 @@ from git_history import History
 from kerndrift import payload, qemus, sources, store
 from kerndrift.sources import debian, debian_source
 from kerndrift.targets import Watch, _qemu
-from kerndrift_analysis.records import Request, Settings, Task, Variant
+from kerndrift_analysis.formats.records import Request, Settings, Task, Variant
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("old-trees")]
 

@@ -13,7 +13,7 @@ import pytest
 
 from browser import chromium, opened, settled
 from conftest import Tool, own_cache
-from kerndrift_analysis.nights import Measured, Night, Series
+from kerndrift_analysis.formats.nights import Measured, Night, Series
 
 pytestmark = pytest.mark.xdist_group("report")
 

@@ -8,7 +8,7 @@ import pytest
 from conftest import ROOT
 from kerndrift import configs, variants
 from kerndrift.targets import local
-from kerndrift_analysis.records import Request, Settings
+from kerndrift_analysis.formats.records import Request, Settings
 
 ONE_GUEST = ("--target", "count", "--boots", "1", "--jobs", "1", "--out", "run")
 HEADER = """

@@ -22,7 +22,7 @@ from kerndrift.executors._spool import ATTEMPTS, Order, Reply, Spool
 from kerndrift.measure import Measurer
 from kerndrift.plan import Lab
 from kerndrift_analysis.base.errors import InputError, WorkError
-from kerndrift_analysis.records import Boot, Request, Settings, Variant
+from kerndrift_analysis.formats.records import Boot, Request, Settings, Variant
 from slurm_cluster import NODES, until
 
 SLURM = ("--executor", "slurm")

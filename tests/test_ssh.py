@@ -23,8 +23,8 @@ from kerndrift.remote import address, claim, once, suiting, survey
 from kerndrift.remote.connection import Connection, Failed
 from kerndrift.remote.presence import Running
 from kerndrift.sources import debian, debian_source
-from kerndrift_analysis import kconfig
 from kerndrift_analysis.base.errors import InputError
+from kerndrift_analysis.formats import kconfig
 from kernel_files import bzimage, write
 
 SOUND = survey.Survey(

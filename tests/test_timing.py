@@ -13,9 +13,9 @@ import pytest
 
 from kerndrift import noise
 from kerndrift.paths import binary
-from kerndrift_analysis import tails
-from kerndrift_analysis.decide import FALSE_ALARMS, Rule, decide
-from kerndrift_analysis.records import Environment, Metric
+from kerndrift_analysis.formats.records import Environment, Metric
+from kerndrift_analysis.stats import tails
+from kerndrift_analysis.stats.decide import FALSE_ALARMS, Rule, decide
 
 LOCAL = ("run", "--target", "local")
 PAIRED = Rule(margin=0.1, paired=True)

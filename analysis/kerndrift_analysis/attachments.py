@@ -6,10 +6,10 @@ from statistics import median
 from msgspec import Struct
 
 from .compare import Cell, Comparison, compare_run
-from .decide import Verdict
-from .records import Cost, Result
-from .runs import Run
+from .formats.records import Cost, Result
+from .formats.runs import Run
 from .sides import Side
+from .stats.decide import Verdict
 
 # An app's primary metric is a rate, from which no cost can be subtracted.
 _PER_OPERATION = ("instructions", "icount", "time")

@@ -7,7 +7,7 @@ from rich.console import Console
 from .attachments import Attachment, Firings
 from .base.terminal import print_columns, section
 from .base.text import figure, percent, plain
-from .records import Cost
+from .formats.records import Cost
 
 _WAYS = {"kprobe_multi": " (functions by kprobe_multi)", "kprobe": " (a kprobe for each function)"}
 

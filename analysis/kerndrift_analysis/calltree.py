@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .profiles import Profile
+from .formats.profiles import Profile, canonical
 
 # Inlining saves the call, the prologue and whatever can then be folded, but seldom more than this.
 _KEPT_WHEN_INLINED = 0.4
@@ -59,11 +59,6 @@ class Call:
 ROOT = Function("[all]", False)
 Move = tuple[Function, Function]
 """A caller, and a function that the other kernel has inlined into it."""
-
-
-def canonical(symbol: str) -> str:
-    """Drop what compilers add (.isra.0, .constprop.1, .cold), and allocation profiling's."""
-    return re.sub(r"(?<=.)(_noprof)?(\..*)?$", "", symbol) or "[unnamed]"
 
 
 def build(profile: Profile) -> Call:

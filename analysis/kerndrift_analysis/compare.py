@@ -5,15 +5,16 @@ from dataclasses import replace
 
 from msgspec import Struct, structs
 
-from . import conditions, patches, sides, tails
+from . import conditions, patches, sides
 from .base.text import figure
-from .decide import Rule, Verdict, decide
+from .formats.records import FAILURES, FORMAT, Result
+from .formats.runs import Run
 from .measured import clock_doubt
 from .model import Model, differing_events
-from .records import FAILURES, FORMAT, Result
-from .runs import Run
 from .sides import Pair, Side
-from .tails import Shift
+from .stats import tails
+from .stats.decide import Rule, Verdict, decide
+from .stats.tails import Shift
 
 # Timed sides that were not interleaved differ by the machine's drift, which no number of boots
 # within them can show. docs/verdicts.md has the measurement behind these.

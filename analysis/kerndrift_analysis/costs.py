@@ -8,11 +8,11 @@ from msgspec import Struct, structs
 from .attribution import Untried
 from .causes import Cause
 from .compare import Cell, compare
-from .decide import Verdict
+from .formats.records import FORMAT
+from .formats.runs import Run
 from .model import Model
-from .records import FORMAT
-from .runs import Run
 from .sides import Side
+from .stats.decide import Verdict
 
 _OPPOSITE: dict[Verdict, Verdict] = {"slower": "faster", "faster": "slower"}
 # A cost that is known says more than a larger one that may be noise.

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
-from . import calltree, profiles
+from . import calltree
 from .calltree import Call, Function
 from .compare import Cell
-from .kconfig import INCOMPLETE, Change, changes, is_incomplete
+from .formats import profiles
+from .formats.kconfig import INCOMPLETE, Change, changes, is_incomplete
+from .formats.records import FORMAT, Result
 from .model import EVENTS, Model, apart
-from .records import FORMAT, Result
 from .sides import Side
 
 

@@ -7,7 +7,7 @@ from .base.terminal import table
 from .base.text import figure, percent, signed
 from .calltree import Call
 from .explain import Breakdown, Explanation, FunctionChange, FunctionCount
-from .records import KERNEL_ONLY
+from .formats.records import KERNEL_ONLY
 from .terminal import in_words
 
 _SITES = 3

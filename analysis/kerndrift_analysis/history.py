@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from . import history_counts, stored, stretches
+from . import history_counts, stretches
 from .base.errors import InputError, suggest
 from .base.inputs import Unreadable
-from .decide import Rule
 from .findings import Finding, History, Total
-from .nights import NIGHT_NAME, NIGHTS_FOLDER, Night
+from .formats import stored
+from .formats.nights import NIGHT_NAME, NIGHTS_FOLDER, Night
+from .stats.decide import Rule
 
 __all__ = ["Finding", "History", "Total", "analyse", "load"]
 

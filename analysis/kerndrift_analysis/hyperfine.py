@@ -9,12 +9,13 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from . import imports, stored
+from . import imports
 from .base import inputs
 from .base.errors import InputError
 from .base.inputs import Unreadable
+from .formats import stored
+from .formats.records import Metric, Result
 from .imports import Measurement
-from .records import Metric, Result
 
 _ONE_BOOT = (
     "Each file is one boot: hyperfine's runs share a boot and do not take turns, so they cannot "

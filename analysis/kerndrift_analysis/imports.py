@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import stored
 from .base import inputs
 from .base.errors import InputError
-from .records import Boot, Clock, Environment, Kernel, Lock, Request, Result, Task, Variant
-from .runs import Run
+from .formats import stored
+from .formats.records import Boot, Clock, Environment, Kernel, Lock, Request, Result, Task, Variant
+from .formats.runs import Run
 from .sides import IMPORTED
 
 MOST_KERNELS = 256

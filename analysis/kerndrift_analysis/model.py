@@ -5,8 +5,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from .formats.records import Result
 from .measured import Measured
-from .records import Result
 
 INSTRUCTION = "instruction"
 EVENTS = (

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from msgspec import Struct, structs
 
 from .compare import absence, cost_metric
-from .decide import Rule, Verdict, decide
+from .formats.records import Result
 from .model import Model
-from .records import Result
 from .sides import Side
+from .stats.decide import Rule, Verdict, decide
 
 # The set `helpers` has controls too, but its figures are prices for `kerndrift bpf` to show.
 _HELPERS = "bpf_"

@@ -11,10 +11,10 @@ import msgspec
 
 from .attachments import Attachment
 from .compare import Comparison
-from .nights import Night
+from .formats.nights import Night
+from .formats.profiles import ProfileFile
+from .formats.records import FORMAT, Boot, Lock
 from .overheads import Overhead
-from .profiles import ProfileFile
-from .records import FORMAT, Boot, Lock
 
 
 class CompareOutput(Comparison, frozen=True, kw_only=True):

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from .base.errors import InputError, suggest
+from .formats.records import Boot, Config, Environment, Result, Variant
+from .formats.runs import Run
 from .measured import Measured
 from .proof import Proof, prove
-from .records import Boot, Config, Environment, Result, Variant
-from .runs import Run
 
 IMPORTED = "imported"
 """The target of figures that another program measured."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from .findings import Finding, Kind
-from .nights import Night, Series
+from .formats.nights import Night, Series
 
 Figures = tuple[float, ...]
 

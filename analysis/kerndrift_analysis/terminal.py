@@ -12,8 +12,8 @@ from . import overheads_table
 from .base.terminal import paragraph, print_columns, section
 from .base.text import figure, percent, plain
 from .compare import Cell, Comparison
+from .formats.records import Result
 from .patches import listed
-from .records import Result
 from .sides import Side
 
 _LONGEST_LABEL = 16

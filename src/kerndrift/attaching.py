@@ -5,7 +5,7 @@ import struct
 from pathlib import Path
 
 from kerndrift_analysis.base.errors import InputError, suggest
-from kerndrift_analysis.records import Attach, Config, Program
+from kerndrift_analysis.formats.records import Attach, Config, Program
 
 from . import catalog
 

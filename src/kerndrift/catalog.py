@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 import msgspec
 
 from kerndrift_analysis.base.errors import InputError, suggest
-from kerndrift_analysis.records import Task
+from kerndrift_analysis.formats.records import Task
 
 from .paths import binary
 

@@ -8,7 +8,7 @@ import sys
 import traceback
 
 from kerndrift_analysis.base.errors import InputError, WorkError, suggest
-from kerndrift_analysis.records import FORMAT
+from kerndrift_analysis.formats.records import FORMAT
 
 from . import parsers
 from .commands import EXIT_FAILED, EXIT_USAGE, print_json

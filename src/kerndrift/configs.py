@@ -11,7 +11,7 @@ from msgspec import structs
 
 from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.base.inputs import MIB
-from kerndrift_analysis.records import Attach, Check, Config, Environment
+from kerndrift_analysis.formats.records import Attach, Check, Config, Environment
 
 from . import attaching, limits, targets, tomlfile
 from .paths import data_dir

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import msgspec
 
-from kerndrift_analysis import runs
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.bpf.estimates import Estimate, Program
 from kerndrift_analysis.bpf.prices import Prices
+from kerndrift_analysis.formats import runs
 
 from . import bpf_pricing
 from .paths import binary

@@ -4,8 +4,8 @@ import functools
 
 from msgspec import structs
 
-from kerndrift_analysis import kconfig
-from kerndrift_analysis.records import Config, Kernel
+from kerndrift_analysis.formats import kconfig
+from kerndrift_analysis.formats.records import Config, Kernel
 
 from . import configs, store
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from kerndrift_analysis.records import Boot, Request
+from kerndrift_analysis.formats.records import Boot, Request
 
 from . import executors, progress, targets
 from .executors import _boot

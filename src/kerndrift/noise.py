@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from kerndrift_analysis.records import Environment, Request, Settings, Task, Variant
+from kerndrift_analysis.formats.records import Environment, Request, Settings, Task, Variant
 
 from . import targets
 

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 
 import msgspec
 
-from kerndrift_analysis.records import (
+from kerndrift_analysis.formats.records import (
     FORMAT,
     Attach,
     Clock,

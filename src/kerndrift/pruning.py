@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kerndrift_analysis.base.errors import InputError
-from kerndrift_analysis.nights import NIGHT_NAME, NIGHTS_FOLDER, Night
-from kerndrift_analysis.records import Lock
-from kerndrift_analysis.runs import LOCK_NAME, read_stored
+from kerndrift_analysis.formats.nights import NIGHT_NAME, NIGHTS_FOLDER, Night
+from kerndrift_analysis.formats.records import Lock
+from kerndrift_analysis.formats.runs import LOCK_NAME, read_stored
 
 from . import machine, store
 from .paths import cache_dir

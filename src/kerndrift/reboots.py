@@ -6,8 +6,8 @@ from pathlib import Path
 
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.text import shell_path
-from kerndrift_analysis.records import Boot, Lock, Variant
-from kerndrift_analysis.runs import Run
+from kerndrift_analysis.formats.records import Boot, Lock, Variant
+from kerndrift_analysis.formats.runs import Run
 
 from .plan import Plan
 

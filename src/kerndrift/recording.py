@@ -11,8 +11,8 @@ from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.base.files import growing
 from kerndrift_analysis.base.text import shell_path
 from kerndrift_analysis.compare import failures
-from kerndrift_analysis.records import Lock, Task, Tracing
-from kerndrift_analysis.runs import LOCK_NAME, TRACE_NAME
+from kerndrift_analysis.formats.records import Lock, Task, Tracing
+from kerndrift_analysis.formats.runs import LOCK_NAME, TRACE_NAME
 
 from . import catalog, resolve, runfolder
 from .commands import _plan_options, source_options

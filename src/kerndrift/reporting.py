@@ -4,14 +4,15 @@ import functools
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from kerndrift_analysis import history, kconfig, runs
+from kerndrift_analysis import history
 from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.base.files import write_atomically
+from kerndrift_analysis.formats import kconfig, runs
+from kerndrift_analysis.formats.nights import NIGHTS_FOLDER, Night, folder_of
+from kerndrift_analysis.formats.records import Kernel
+from kerndrift_analysis.formats.runs import LOCK_NAME, Run
 from kerndrift_analysis.model import Model
-from kerndrift_analysis.nights import NIGHTS_FOLDER, Night, folder_of
-from kerndrift_analysis.records import Kernel
 from kerndrift_analysis.report import document, html
-from kerndrift_analysis.runs import LOCK_NAME, Run
 
 from . import causes, reproducing, runfolder, store
 from .progress import say

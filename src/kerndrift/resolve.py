@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from msgspec import structs
 
 from kerndrift_analysis.base.errors import InputError, WorkError
-from kerndrift_analysis.records import (
+from kerndrift_analysis.formats.records import (
     CodeChange,
     Config,
     Kernel,
@@ -18,7 +18,7 @@ from kerndrift_analysis.records import (
     Task,
     Variant,
 )
-from kerndrift_analysis.runs import Run
+from kerndrift_analysis.formats.runs import Run
 from kerndrift_analysis.sides import pairs_within
 
 from . import (

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from kerndrift_analysis.compare import Cell, compare_run
-from kerndrift_analysis.records import Boot, Lock, Request, Task, Variant
-from kerndrift_analysis.runs import Run
+from kerndrift_analysis.formats.records import Boot, Lock, Request, Task, Variant
+from kerndrift_analysis.formats.runs import Run
 
 from . import catalog, models, reboots, targets
 from .measure import Measurer

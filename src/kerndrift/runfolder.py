@@ -14,8 +14,8 @@ import msgspec
 from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.base.text import shell_path
-from kerndrift_analysis.records import Kernel, Lock
-from kerndrift_analysis.runs import BOOTS_FOLDER, LOCK_NAME, Run, read_stored
+from kerndrift_analysis.formats.records import Kernel, Lock
+from kerndrift_analysis.formats.runs import BOOTS_FOLDER, LOCK_NAME, Run, read_stored
 
 from . import cache, digests, folders, payload, progress, pruning, resolve, rounds, sources, store
 from .measure import Measurer

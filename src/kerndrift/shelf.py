@@ -8,8 +8,8 @@ from pathlib import Path
 import msgspec
 
 from kerndrift_analysis.base.files import write_atomically
-from kerndrift_analysis.records import Boot
-from kerndrift_analysis.runs import read_stored
+from kerndrift_analysis.formats.records import Boot
+from kerndrift_analysis.formats.runs import read_stored
 
 from .targets import Outcome
 

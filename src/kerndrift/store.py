@@ -13,7 +13,7 @@ import msgspec
 from msgspec import structs
 
 from kerndrift_analysis.base.errors import InputError, WorkError
-from kerndrift_analysis.records import Kernel
+from kerndrift_analysis.formats.records import Kernel
 
 from . import cache, digests
 from .cache import cannot_write as cannot_write

@@ -11,7 +11,7 @@ import rtoml
 from kerndrift_analysis.base import inputs
 from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.base.inputs import MIB, Unreadable
-from kerndrift_analysis.records import FORMAT
+from kerndrift_analysis.formats.records import FORMAT
 
 _SLIPS = (
     (r"^\s*```", "Remove the Markdown fence."),

@@ -5,7 +5,7 @@ import re
 import zlib
 from pathlib import Path
 
-from kerndrift_analysis import kconfig
+from kerndrift_analysis.formats import kconfig
 
 
 def _text(path: Path, line: str) -> str | None:

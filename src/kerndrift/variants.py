@@ -8,7 +8,7 @@ from dataclasses import replace
 from msgspec import structs
 
 from kerndrift_analysis.base.errors import InputError
-from kerndrift_analysis.records import Config, Kernel, Variant
+from kerndrift_analysis.formats.records import Config, Kernel, Variant
 
 from . import attaching, configs, fitting, sources, targets
 from .plan import Plan

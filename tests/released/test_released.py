@@ -14,10 +14,10 @@ import pytest
 from conftest import ROOT, own_cache
 from kerndrift.lab.announcing import Announcement
 from kerndrift.lab.ledger import Acceptance, Ledger
-from kerndrift_analysis import stored
-from kerndrift_analysis.nights import Night
-from kerndrift_analysis.profiles import ProfileFile
-from kerndrift_analysis.records import FORMAT, Boot, Lock
+from kerndrift_analysis.formats import stored
+from kerndrift_analysis.formats.nights import Night
+from kerndrift_analysis.formats.profiles import ProfileFile
+from kerndrift_analysis.formats.records import FORMAT, Boot, Lock
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/names.txt"))
 KINDS = {

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ..records import FORMAT, Figure
+from ..formats.records import FORMAT, Figure
 
 Kind = Literal[
     "entry",  # the prologue and the epilogue of a program

@@ -9,7 +9,7 @@ from typing import get_args
 
 from msgspec import structs
 
-from ..records import Result
+from ..formats.records import Result
 from ..sides import Side
 from .prices import Kind, Price, Prices, Range, SizeFrom
 

@@ -5,8 +5,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from ..compare import absence
-from ..records import Metric, Result
-from ..runs import Run
+from ..formats.records import Metric, Result
+from ..formats.runs import Run
 from ..sides import Side
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from ..base.text import figure
 from ..compare import Cell, compare
-from ..records import FAILURES
+from ..formats.records import FAILURES
 from ..sides import Side, pairs_within
 from ..terminal import in_words
 from . import Source

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import groupby
 
 from ..base.text import printable
-from ..records import Metric
+from ..formats.records import Metric
 from . import Document, Source
 from ._figures import exactly, measured
 

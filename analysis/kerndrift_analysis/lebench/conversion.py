@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .. import imports
+from ..formats.records import Metric, Result
+from ..formats.runs import Run
 from ..imports import Measurement
-from ..records import Metric, Result
-from ..runs import Run
 from .names import Test
 from .reading import Column, Row, Sheet
 

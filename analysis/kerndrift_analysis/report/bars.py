@@ -8,8 +8,8 @@ from msgspec import Struct
 from .. import costs
 from ..causes import Cause
 from ..compare import Cell
-from ..decide import Verdict
 from ..model import Model
+from ..stats.decide import Verdict
 from . import marks
 from .maps import Map
 

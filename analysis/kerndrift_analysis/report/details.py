@@ -7,12 +7,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from .. import profiles
 from ..base.errors import InputError
-from ..calltree import Function, canonical
+from ..calltree import Function
 from ..explain import counters, middle_first
-from ..profiles import Profile
-from ..records import Result
+from ..formats import profiles
+from ..formats.profiles import Profile, canonical
+from ..formats.records import Result
 from ..sides import Side
 from .levels import Figures, figures
 from .maps import Map

@@ -10,11 +10,11 @@ from ..audit import Subject
 from ..base.errors import InputError, suggest
 from ..base.text import percent
 from ..causes import Known
+from ..formats.nights import Night
+from ..formats.runs import Run
 from ..model import Model
-from ..nights import Night
 from ..overheads import overheads
 from ..overheads_table import Table, table
-from ..runs import Run
 from ..sides import Side
 from . import answer, bars, maps, settings, trends
 from .answer import Change

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from ..base.text import figure
-from ..records import FAILURES, Result
+from ..formats.records import FAILURES, Result
 from ..sides import Side
 from . import marks
 from .metrics import Lens

@@ -8,8 +8,8 @@ from msgspec import structs
 
 from .. import sides
 from ..compare import Cell, Comparison, compare
+from ..formats.runs import Run
 from ..model import Model
-from ..runs import Run
 from ..sides import Pair, Side
 from .metrics import PRIMARY, Lens, lenses
 

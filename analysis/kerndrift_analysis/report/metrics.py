@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from msgspec import structs
 
+from ..formats.records import Metric, Result
+from ..formats.runs import Run
 from ..model import Model
-from ..records import Metric, Result
-from ..runs import Run
 
 PRIMARY = "primary"
 MODELLED = "modelled cycles"

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from msgspec import Struct
 
-from .. import kconfig
 from ..audit import Subject, audit, described
 from ..causes import Known, State
+from ..formats import kconfig
 from ..sides import Side
 
 

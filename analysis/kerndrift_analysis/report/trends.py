@@ -10,7 +10,7 @@ from msgspec import Struct
 from .. import history, stretches
 from ..base.text import percent
 from ..findings import Finding, History
-from ..nights import Night
+from ..formats.nights import Night
 
 
 class Line(Struct, frozen=True):

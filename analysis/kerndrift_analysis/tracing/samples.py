@@ -8,7 +8,7 @@ from statistics import median_low
 import numpy as np
 from msgspec import Struct, structs
 
-from ..records import FORMAT
+from ..formats.records import FORMAT
 from .following import Key, Sort, Watched, follow
 from .reader import Events, Numbers, Offset, Trace
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
 
-from kerndrift_analysis.calltree import canonical
-from kerndrift_analysis.records import Kernel
+from kerndrift_analysis.formats.profiles import canonical
+from kerndrift_analysis.formats.records import Kernel
 
 from .. import image, store
 

@@ -17,7 +17,7 @@ from pathlib import Path
 from elftools.elf.elffile import ELFFile
 
 from kerndrift_analysis.base.errors import InputError
-from kerndrift_analysis.records import Kernel
+from kerndrift_analysis.formats.records import Kernel
 
 from .. import digests, machine, store
 from ..paths import binary, cache_dir

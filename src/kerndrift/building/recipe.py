@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kerndrift_analysis import kconfig
 from kerndrift_analysis.base.errors import InputError, suggest
-from kerndrift_analysis.records import Config
+from kerndrift_analysis.formats import kconfig
+from kerndrift_analysis.formats.records import Config
 
 from ..paths import data_dir
 from ..progress import say_once

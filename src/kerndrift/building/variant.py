@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import structs
 
 from kerndrift_analysis.base.errors import InputError
-from kerndrift_analysis.records import Build, Kernel
+from kerndrift_analysis.formats.records import Build, Kernel
 
 from .. import store
 from ..sources import Options

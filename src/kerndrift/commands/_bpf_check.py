@@ -6,7 +6,7 @@ from pathlib import Path
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.terminal import print_lines
 from kerndrift_analysis.bpf import policy
-from kerndrift_analysis.records import FORMAT
+from kerndrift_analysis.formats.records import FORMAT
 
 from .. import estimating, tomlfile
 from . import EXIT_LIMIT, print_json

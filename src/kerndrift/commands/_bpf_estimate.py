@@ -4,7 +4,7 @@ import argparse
 
 from kerndrift_analysis.base.terminal import print_lines
 from kerndrift_analysis.bpf import estimates
-from kerndrift_analysis.records import FORMAT
+from kerndrift_analysis.formats.records import FORMAT
 
 from .. import estimating
 from . import print_json

@@ -4,11 +4,11 @@ import argparse
 from collections import defaultdict
 from pathlib import Path
 
-from kerndrift_analysis import runs
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.text import figure, printable
 from kerndrift_analysis.bpf.prices import Price, Prices
-from kerndrift_analysis.records import FAILURES, FORMAT
+from kerndrift_analysis.formats import runs
+from kerndrift_analysis.formats.records import FAILURES, FORMAT
 
 from .. import bpf_pricing, catalog
 from . import EXIT_FAILED, print_json

@@ -10,9 +10,9 @@ import msgspec
 
 from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.base.text import printable, shell_path
-from kerndrift_analysis.nights import NIGHT_NAME, Night, folder_of
-from kerndrift_analysis.records import FORMAT
-from kerndrift_analysis.runs import read_stored
+from kerndrift_analysis.formats.nights import NIGHT_NAME, Night, folder_of
+from kerndrift_analysis.formats.records import FORMAT
+from kerndrift_analysis.formats.runs import read_stored
 
 from ..building.repo import Repo, open_repo
 from ..lab import ledger, night, wording

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from kerndrift_analysis import kconfig
 from kerndrift_analysis.audit import Subject, audit, described
 from kerndrift_analysis.base import inputs
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.text import console
+from kerndrift_analysis.formats import kconfig
 
 from .. import archives, causes, configs, limits, sources, store
 from ..variants import RUNNING, Change, name_of

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.text import figure
-from kerndrift_analysis.records import FORMAT
+from kerndrift_analysis.formats.records import FORMAT
 
 from .. import runfolder
 from ..building.repo import Repo, open_repo

@@ -5,13 +5,14 @@ from pathlib import Path
 
 import msgspec
 
-from kerndrift_analysis import overheads_table, runs, sides
+from kerndrift_analysis import overheads_table, sides
 from kerndrift_analysis.attachments import attachments
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.text import console, percent
 from kerndrift_analysis.compare import Comparison, compare
+from kerndrift_analysis.formats import runs
+from kerndrift_analysis.formats.runs import Run
 from kerndrift_analysis.overheads import overheads
-from kerndrift_analysis.runs import Run
 
 from .. import models
 from ..progress import say

@@ -2,7 +2,7 @@
 
 import argparse
 
-from kerndrift_analysis.records import FORMAT
+from kerndrift_analysis.formats.records import FORMAT
 
 from . import print_json
 

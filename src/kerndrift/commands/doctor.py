@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.text import console
-from kerndrift_analysis.records import FORMAT, Kernel, Request, Settings, Task, Variant
+from kerndrift_analysis.formats.records import FORMAT, Kernel, Request, Settings, Task, Variant
 
 from .. import noise, qemus, sources, store, targets
 from ..paths import cache_dir

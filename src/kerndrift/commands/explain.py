@@ -7,12 +7,13 @@ from pathlib import Path
 
 from msgspec import structs
 
-from kerndrift_analysis import calltree, explain, explain_text, runs
+from kerndrift_analysis import calltree, explain, explain_text
 from kerndrift_analysis.base.errors import InputError, WorkError, suggest
 from kerndrift_analysis.base.files import naming
 from kerndrift_analysis.base.terminal import print_lines
 from kerndrift_analysis.calltree import Call
 from kerndrift_analysis.compare import compare, failures
+from kerndrift_analysis.formats import runs
 from kerndrift_analysis.model import Model
 from kerndrift_analysis.sides import Side
 

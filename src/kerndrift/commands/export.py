@@ -6,10 +6,11 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from kerndrift_analysis import exports, runs
+from kerndrift_analysis import exports
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.files import write_atomically
-from kerndrift_analysis.records import FORMAT
+from kerndrift_analysis.formats import runs
+from kerndrift_analysis.formats.records import FORMAT
 
 from .. import models
 from ..progress import say

@@ -8,7 +8,7 @@ from pathlib import Path
 from kerndrift_analysis import history
 from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.base.text import console, percent, printable
-from kerndrift_analysis.nights import NIGHTS_FOLDER, Night
+from kerndrift_analysis.formats.nights import NIGHTS_FOLDER, Night
 
 from .. import catalog
 from ..progress import say

@@ -11,11 +11,11 @@ from kerndrift_analysis import hyperfine, imports
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.base.text import printable
+from kerndrift_analysis.formats.records import FORMAT
+from kerndrift_analysis.formats.runs import BOOTS_FOLDER, LOCK_NAME, Run
 from kerndrift_analysis.lebench import conversion, reading
 from kerndrift_analysis.lebench.conversion import Imported
 from kerndrift_analysis.lebench.names import Test
-from kerndrift_analysis.records import FORMAT
-from kerndrift_analysis.runs import BOOTS_FOLDER, LOCK_NAME, Run
 
 from .. import runfolder
 from . import print_json

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.text import console, plain
-from kerndrift_analysis.records import FORMAT, Config
+from kerndrift_analysis.formats.records import FORMAT, Config
 
 from .. import catalog, configs, sources
 from . import add_source_options, print_json, source_options

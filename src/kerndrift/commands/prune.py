@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from kerndrift_analysis.base.errors import InputError
-from kerndrift_analysis.records import FORMAT
+from kerndrift_analysis.formats.records import FORMAT
 
 from .. import pruning
 from ..paths import cache_dir

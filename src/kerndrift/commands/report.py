@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.base.files import naming, write_atomically
-from kerndrift_analysis.records import FORMAT
+from kerndrift_analysis.formats.records import FORMAT
 
 from .. import models
 from ..progress import say

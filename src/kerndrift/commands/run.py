@@ -10,7 +10,7 @@ from msgspec import structs
 
 from kerndrift_analysis.base.text import printable
 from kerndrift_analysis.compare import compare_run
-from kerndrift_analysis.records import FORMAT, Request
+from kerndrift_analysis.formats.records import FORMAT, Request
 
 from .. import catalog, models, reboots, reporting, resolve, rounds, runfolder, targets
 from ..plan import Plan

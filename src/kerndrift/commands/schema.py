@@ -6,7 +6,7 @@ from pathlib import Path
 from kerndrift_analysis import schemas
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.files import write_atomically
-from kerndrift_analysis.records import FORMAT
+from kerndrift_analysis.formats.records import FORMAT
 
 from ..progress import say
 from . import print_json

@@ -13,7 +13,7 @@ from kerndrift_analysis import syscalls
 from kerndrift_analysis.base import inputs
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.text import console, plain
-from kerndrift_analysis.records import FORMAT
+from kerndrift_analysis.formats.records import FORMAT
 from kerndrift_analysis.syscalls import Row, Table
 
 from .. import tomlfile

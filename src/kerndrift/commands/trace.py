@@ -11,7 +11,7 @@ from msgspec import structs
 from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.base.terminal import print_lines
-from kerndrift_analysis.runs import TRACE_NAME
+from kerndrift_analysis.formats.runs import TRACE_NAME
 
 from .. import catalog, recording, runfolder
 from ..progress import say

@@ -3,7 +3,7 @@
 import argparse
 import shlex
 
-from kerndrift_analysis.records import FORMAT
+from kerndrift_analysis.formats.records import FORMAT
 
 from ..paths import binary
 from . import print_json

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from kerndrift_analysis.base.errors import InputError, suggest
-from kerndrift_analysis.records import Request
+from kerndrift_analysis.formats.records import Request
 
 from ..plan import Lab
 from ..shelf import Shelf

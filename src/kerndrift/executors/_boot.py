@@ -12,7 +12,7 @@ from msgspec import structs
 
 from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.base.files import write_atomically
-from kerndrift_analysis.records import FAILURES, Boot, Request
+from kerndrift_analysis.formats.records import FAILURES, Boot, Request
 
 from .. import catalog, digests, progress, targets
 from ..paths import cache_dir

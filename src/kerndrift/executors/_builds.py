@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from kerndrift_analysis.base.errors import InputError
-from kerndrift_analysis.records import Kernel
+from kerndrift_analysis.formats.records import Kernel
 
 from .. import machine, sources, store
 from ..building import kbuild, tarball, variant

@@ -15,7 +15,7 @@ import msgspec
 from msgspec import Struct
 
 from kerndrift_analysis.base.files import write_atomically
-from kerndrift_analysis.records import Boot, Request
+from kerndrift_analysis.formats.records import Boot, Request
 
 # An NFS client may believe for 60 s (acdirmax) that a file is not there.
 LAG_SECONDS = 70.0

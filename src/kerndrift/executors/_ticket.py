@@ -3,8 +3,8 @@
 import msgspec
 
 from kerndrift_analysis.base.files import write_atomically
-from kerndrift_analysis.records import FORMAT
-from kerndrift_analysis.runs import read_stored
+from kerndrift_analysis.formats.records import FORMAT
+from kerndrift_analysis.formats.runs import read_stored
 
 from ..shelf import Shelf
 

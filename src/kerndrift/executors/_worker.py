@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from kerndrift_analysis.base.errors import InputError, WorkError
-from kerndrift_analysis.records import Request
+from kerndrift_analysis.formats.records import Request
 
 from .. import machine, payload, progress, store, targets
 from ..targets import HostFault, Outcome, Watch

@@ -8,8 +8,8 @@ from contextlib import ExitStack, contextmanager, nullcontext
 
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.files import growing
-from kerndrift_analysis.records import Request
-from kerndrift_analysis.runs import TRACE_NAME
+from kerndrift_analysis.formats.records import Request
+from kerndrift_analysis.formats.runs import TRACE_NAME
 
 from .. import machine, progress, targets
 from ..plan import Lab

@@ -7,7 +7,7 @@ from contextlib import suppress
 from msgspec import structs
 
 from kerndrift_analysis.base.errors import InputError
-from kerndrift_analysis.records import Boot, Request
+from kerndrift_analysis.formats.records import Boot, Request
 
 from .. import payload, progress
 from ..plan import Lab

@@ -20,8 +20,8 @@ from msgspec import Struct
 
 from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.base.files import naming
-from kerndrift_analysis.records import FORMAT
-from kerndrift_analysis.runs import read_stored
+from kerndrift_analysis.formats.records import FORMAT
+from kerndrift_analysis.formats.runs import read_stored
 
 from . import ledger
 from .ledger import Regression

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from msgspec import structs
 
 from kerndrift_analysis.base.errors import InputError, WorkError
-from kerndrift_analysis.nights import Measured, Night, Series
-from kerndrift_analysis.records import Kernel, Lock, Variant
+from kerndrift_analysis.formats.nights import Measured, Night, Series
+from kerndrift_analysis.formats.records import Kernel, Lock, Variant
 
 from .. import configs, resolve, sources, variants
 from ..building.repo import environment, open_repo

@@ -9,8 +9,8 @@ import msgspec
 from msgspec import Struct
 
 from kerndrift_analysis.base.files import write_atomically
-from kerndrift_analysis.records import FORMAT
-from kerndrift_analysis.runs import read_stored
+from kerndrift_analysis.formats.records import FORMAT
+from kerndrift_analysis.formats.runs import read_stored
 
 from ..building.repo import Repo
 

@@ -10,11 +10,11 @@ from msgspec import Struct, structs
 
 from kerndrift_analysis import compare
 from kerndrift_analysis.base.errors import InputError, WorkError
-from kerndrift_analysis.decide import Rule, seeds_for_exactness
-from kerndrift_analysis.nights import NIGHT_NAME, NIGHTS_FOLDER, Measured, Night, folder_of
-from kerndrift_analysis.records import FAILURES, FORMAT, Lock
-from kerndrift_analysis.runs import LOCK_NAME, Run, read_stored
+from kerndrift_analysis.formats.nights import NIGHT_NAME, NIGHTS_FOLDER, Measured, Night, folder_of
+from kerndrift_analysis.formats.records import FAILURES, FORMAT, Lock
+from kerndrift_analysis.formats.runs import LOCK_NAME, Run, read_stored
 from kerndrift_analysis.sides import Side
+from kerndrift_analysis.stats.decide import Rule, seeds_for_exactness
 
 from .. import runfolder, sources, targets
 from ..plan import Plan

@@ -9,8 +9,8 @@ from msgspec import Struct, structs
 
 from kerndrift_analysis import history as histories
 from kerndrift_analysis.base.errors import InputError
-from kerndrift_analysis.nights import NIGHTS_FOLDER, Night
-from kerndrift_analysis.records import FORMAT
+from kerndrift_analysis.formats.nights import NIGHTS_FOLDER, Night
+from kerndrift_analysis.formats.records import FORMAT
 
 from .. import folders, pruning, sources
 from ..plan import Plan

@@ -9,9 +9,9 @@ from statistics import median
 from msgspec import structs
 
 from kerndrift_analysis import history
-from kerndrift_analysis.decide import Rule, decide
 from kerndrift_analysis.findings import Finding
-from kerndrift_analysis.nights import Measured, Night, Series
+from kerndrift_analysis.formats.nights import Measured, Night, Series
+from kerndrift_analysis.stats.decide import Rule, decide
 
 from ..search.spaces import version_of
 from .ledger import Ledger, id_of

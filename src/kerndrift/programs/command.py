@@ -11,7 +11,7 @@ from pathlib import Path
 from msgspec import structs
 
 from kerndrift_analysis.base.errors import InputError
-from kerndrift_analysis.records import Program
+from kerndrift_analysis.formats.records import Program
 
 from ..plan import Command
 from . import shelf

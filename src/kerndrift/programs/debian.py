@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec import Struct, structs
 
 from kerndrift_analysis.base.errors import InputError, suggest
-from kerndrift_analysis.records import Program
+from kerndrift_analysis.formats.records import Program
 
 from .. import store
 from ..paths import cache_dir

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from kerndrift_analysis.base.errors import WorkError
-from kerndrift_analysis.records import Program
+from kerndrift_analysis.formats.records import Program
 
 from .. import cache, digests
 from ..paths import cache_dir

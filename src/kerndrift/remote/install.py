@@ -4,7 +4,7 @@ Modules never go into /lib/modules. They are mounted over their release's folder
 of the initramfs and for the one boot, so the machine's own cannot be overwritten.
 """
 
-from kerndrift_analysis.records import Kernel
+from kerndrift_analysis.formats.records import Kernel
 
 from .. import store
 from .claim import Claim

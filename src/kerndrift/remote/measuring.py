@@ -5,7 +5,7 @@ import os
 import stat
 import tarfile
 
-from kerndrift_analysis.records import Request
+from kerndrift_analysis.formats.records import Request
 
 from .. import payload
 from ..paths import binary

@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from kerndrift_analysis.records import Kernel
+from kerndrift_analysis.formats.records import Kernel
 
 from . import install
 from .claim import Claim

@@ -5,8 +5,8 @@ import hashlib
 
 from msgspec import Struct
 
-from kerndrift_analysis import kconfig
 from kerndrift_analysis.base.files import write_atomically
+from kerndrift_analysis.formats import kconfig
 
 from .. import digests
 from ..building.recipe import Recipe

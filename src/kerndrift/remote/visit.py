@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from kerndrift_analysis.records import Boot, Request, Status
+from kerndrift_analysis.formats.records import Boot, Request, Status
 
 from ..plan import Lab
 from ..targets import HostFault, Outcome, Watch

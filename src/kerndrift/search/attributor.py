@@ -9,7 +9,7 @@ from kerndrift_analysis.attribution import Attribution, Gap, Other, Share, Untri
 from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.causes import System
 from kerndrift_analysis.compare import compare
-from kerndrift_analysis.records import Variant
+from kerndrift_analysis.formats.records import Variant
 
 from .. import causes, configs, models, store, targets
 from . import ends

@@ -11,7 +11,7 @@ from kerndrift_analysis import conditions, explain
 from kerndrift_analysis.base.errors import WorkError
 from kerndrift_analysis.bisection import Bisection, Change, FoundStep, Tried
 from kerndrift_analysis.compare import compare
-from kerndrift_analysis.decide import Decision
+from kerndrift_analysis.stats.decide import Decision
 
 from .. import configs, models, store, targets
 from .oracle import BudgetSpent, Oracle

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from kerndrift_analysis.attribution import Untried
 from kerndrift_analysis.causes import Cause
-from kerndrift_analysis.records import Config
+from kerndrift_analysis.formats.records import Config
 
 from .. import causes, configs
 from .attribution import Move

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kerndrift_analysis import kconfig
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.files import write_atomically
-from kerndrift_analysis.records import Variant
+from kerndrift_analysis.formats import kconfig
+from kerndrift_analysis.formats.records import Variant
 
 from .. import configs, sources, store, variants
 from ..building.repo import open_repo

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from kerndrift_analysis.decide import Rule, Verdict, decide, seeds_for_exactness
+from kerndrift_analysis.stats.decide import Rule, Verdict, decide, seeds_for_exactness
 
 from .oracle import Oracle, P
 

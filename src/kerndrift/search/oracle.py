@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from typing import Generic, Literal, TypeVar
 
-from kerndrift_analysis.decide import Decision, Rule, decide, nearer
+from kerndrift_analysis.stats.decide import Decision, Rule, decide, nearer
 
 P = TypeVar("P", bound=Hashable)
 Answer = Literal["good", "bad", "skip", "undecided"]

@@ -12,10 +12,10 @@ from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.base.text import operand
 from kerndrift_analysis.compare import cost_metric, failures
+from kerndrift_analysis.formats.records import Boot, Lock, Variant
+from kerndrift_analysis.formats.runs import Run
 from kerndrift_analysis.measured import Measured, clock_doubt
 from kerndrift_analysis.model import Model
-from kerndrift_analysis.records import Boot, Lock, Variant
-from kerndrift_analysis.runs import Run
 from kerndrift_analysis.sides import Side
 
 from .. import fitting, reproducing, rounds, sources, variants

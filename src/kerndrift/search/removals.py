@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from kerndrift_analysis.causes import Cause, System, judge
-from kerndrift_analysis.records import Config, Environment, Variant
+from kerndrift_analysis.formats.records import Config, Environment, Variant
 
 from .. import causes, configs, fitting, variants
 from ..plan import Plan

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from msgspec import structs
 
-from kerndrift_analysis import kconfig
 from kerndrift_analysis.base.errors import InputError
-from kerndrift_analysis.records import Config
+from kerndrift_analysis.formats import kconfig
+from kerndrift_analysis.formats.records import Config
 
 from .. import configs, sources, variants
 from ..building.repo import Repo

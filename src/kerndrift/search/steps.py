@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Generic
 
-from kerndrift_analysis.decide import Decision
+from kerndrift_analysis.stats.decide import Decision
 
 from .oracle import BudgetSpent, Oracle, P
 

@@ -16,7 +16,7 @@ from types import ModuleType
 from msgspec import Struct
 
 from kerndrift_analysis.base.errors import InputError
-from kerndrift_analysis.records import Config, Kernel
+from kerndrift_analysis.formats.records import Config, Kernel
 
 
 def _say_nothing(line: str) -> None:

@@ -13,7 +13,7 @@ from pathlib import Path
 from msgspec import Struct, structs
 
 from kerndrift_analysis.base.errors import InputError, suggest
-from kerndrift_analysis.records import Kernel
+from kerndrift_analysis.formats.records import Kernel
 
 from .. import digests, store
 from ..paths import cache_dir

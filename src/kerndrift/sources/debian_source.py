@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 from kerndrift_analysis.base.errors import InputError
-from kerndrift_analysis.records import Kernel
+from kerndrift_analysis.formats.records import Kernel
 
 from .. import archives, cache, digests
 from ..building import tarball

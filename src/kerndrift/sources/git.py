@@ -6,7 +6,7 @@ import shlex
 from pathlib import Path
 
 from kerndrift_analysis.base.errors import InputError
-from kerndrift_analysis.records import Kernel
+from kerndrift_analysis.formats.records import Kernel
 
 from ..building.compatibility import Line, line_of
 from ..building.repo import Repo, open_repo

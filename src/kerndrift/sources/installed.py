@@ -5,7 +5,7 @@ from pathlib import Path
 from msgspec import structs
 
 from kerndrift_analysis.base.errors import InputError, suggest
-from kerndrift_analysis.records import Kernel
+from kerndrift_analysis.formats.records import Kernel
 
 from .. import store
 from . import Listing, Options, path

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from kerndrift_analysis.base import inputs
 from kerndrift_analysis.base.errors import InputError, suggest
-from kerndrift_analysis.records import Kernel
+from kerndrift_analysis.formats.records import Kernel
 
 from .. import archives, store
 from ..progress import say_once

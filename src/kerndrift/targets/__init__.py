@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 from kerndrift_analysis.base.errors import InputError, WorkError, suggest
-from kerndrift_analysis.records import Boot, Kernel, Request
+from kerndrift_analysis.formats.records import Boot, Kernel, Request
 
 from ..plan import Lab
 

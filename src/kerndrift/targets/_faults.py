@@ -5,7 +5,7 @@ import re
 import signal
 import time
 
-from kerndrift_analysis.records import FAILURES, Boot
+from kerndrift_analysis.formats.records import FAILURES, Boot
 
 from . import HostFault, QemuFailed
 

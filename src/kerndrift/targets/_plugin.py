@@ -8,9 +8,9 @@ from pathlib import Path
 import msgspec
 from msgspec import structs
 
-from kerndrift_analysis import profiles
-from kerndrift_analysis.profiles import Profile
-from kerndrift_analysis.records import KERNEL_ONLY, Cost, Kernel, Metric, Result
+from kerndrift_analysis.formats import profiles
+from kerndrift_analysis.formats.profiles import Profile
+from kerndrift_analysis.formats.records import KERNEL_ONLY, Cost, Kernel, Metric, Result
 
 from .. import digests, qemus, store
 from ..paths import binary

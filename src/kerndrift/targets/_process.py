@@ -15,7 +15,7 @@ from pathlib import Path
 from types import TracebackType
 
 from kerndrift_analysis.base.files import naming
-from kerndrift_analysis.records import Boot, Request, Result, Status
+from kerndrift_analysis.formats.records import Boot, Request, Result, Status
 
 from .. import payload
 from ..paths import binary

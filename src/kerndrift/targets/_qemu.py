@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from kerndrift_analysis.records import Request
+from kerndrift_analysis.formats.records import Request
 
 from .. import payload, qemus
 from ..paths import binary

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from kerndrift_analysis.records import Kernel, Request
+from kerndrift_analysis.formats.records import Kernel, Request
 
 from .. import payload, qemus, store
 from ..progress import say_once

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct, structs
 
 from kerndrift_analysis.base.errors import InputError
-from kerndrift_analysis.records import Kernel, Request, Settings, Variant
+from kerndrift_analysis.formats.records import Kernel, Request, Settings, Variant
 
 from .. import payload, qemus, store
 from ..paths import cache_dir

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from kerndrift_analysis.base.errors import WorkError
-from kerndrift_analysis.records import Environment, Request, Settings, Variant
+from kerndrift_analysis.formats.records import Environment, Request, Settings, Variant
 
 from .. import payload
 from ..paths import binary

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from kerndrift_analysis.base.errors import InputError
-from kerndrift_analysis.records import Kernel, Request
+from kerndrift_analysis.formats.records import Kernel, Request
 
 from .. import store
 from ..plan import Lab

@@ -1,14 +1,15 @@
 """Profiles: where a typical operation's instructions went, by call path."""
 
 import gzip
+import re
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
+from ..base.errors import InputError
+from ..base.inputs import Unreadable
 from . import stored
-from .base.errors import InputError
-from .base.inputs import Unreadable
 from .records import FORMAT, Tally
 
 ARTIFACT = "profile.json.gz"
@@ -76,3 +77,8 @@ def read(path: Path) -> dict[str, Profile]:
     except (OSError, Unreadable) as error:
         reason = error.strerror if isinstance(error, OSError) else error
         raise InputError(f"cannot read the profile {path}: {reason}. Measure again.") from error
+
+
+def canonical(symbol: str) -> str:
+    """Drop what compilers add (.isra.0, .constprop.1, .cold), and allocation profiling's."""
+    return re.sub(r"(?<=.)(_noprof)?(\..*)?$", "", symbol) or "[unnamed]"

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from .base import inputs
-from .base.errors import InputError
+from ..base import inputs
+from ..base.errors import InputError
 
 LARGEST = 4 * inputs.MIB
 _LINE = re.compile(

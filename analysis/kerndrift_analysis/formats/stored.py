@@ -6,9 +6,9 @@ from typing import Annotated, TypeVar
 
 import msgspec
 
-from .base import inputs
-from .base.errors import InputError
-from .base.inputs import MIB, Unreadable
+from ..base import inputs
+from ..base.errors import InputError
+from ..base.inputs import MIB, Unreadable
 from .records import FORMAT
 
 LARGEST = 128 * MIB

@@ -11,9 +11,9 @@ from typing import TypeVar
 
 import msgspec
 
+from ..base.errors import InputError
+from ..base.inputs import Unreadable
 from . import stored
-from .base.errors import InputError
-from .base.inputs import Unreadable
 from .records import Boot, Lock, Task, Variant
 
 LOCK_NAME = "run.json"

@@ -8,8 +8,8 @@ from statistics import geometric_mean
 
 from msgspec import Struct
 
+from ..formats.records import Metric
 from .decide import Decision, Rule, Verdict, decide
-from .records import Metric
 
 _STATISTICS = ("median", "p99")
 # A tail is noisy enough to use up any budget, so it gets more boots only when nearly decided.

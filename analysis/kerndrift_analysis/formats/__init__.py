@@ -1,0 +1,1 @@
+"""Every stored record, the metrics in them, and reading both."""

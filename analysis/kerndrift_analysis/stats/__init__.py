@@ -1,0 +1,1 @@
+"""The rule that gives every verdict, and change points."""
