@@ -8,9 +8,9 @@ from kerndrift import models
 from kerndrift_analysis import calltree, explain_text
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.calltree import Function
+from kerndrift_analysis.compare.model import EVENTS, INSTRUCTION
 from kerndrift_analysis.formats import kconfig
 from kerndrift_analysis.formats.profiles import Node, Profile
-from kerndrift_analysis.model import EVENTS, INSTRUCTION
 
 
 def tree(**paths):

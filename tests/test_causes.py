@@ -7,8 +7,8 @@ from kerndrift import causes, configs, fitting, sources, variants
 from kerndrift.paths import cache_dir
 from kerndrift.sources import debian
 from kerndrift_analysis.causes import System, judge
+from kerndrift_analysis.compare.proof import prove
 from kerndrift_analysis.formats.records import Build, Environment, Kernel
-from kerndrift_analysis.proof import prove
 from test_boots import COUNT, cells
 
 BUILD = Build(repository="r", commit="c", tree="t", compiler="gcc", kconfig_sha256="k")

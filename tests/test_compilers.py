@@ -18,9 +18,9 @@ from kerndrift.plan import Plan
 from kerndrift.search import session
 from kerndrift.targets import HostFault
 from kerndrift_analysis.base.errors import InputError
+from kerndrift_analysis.compare.sides import Side
 from kerndrift_analysis.formats.records import Build, Kernel, Lock, Variant
 from kerndrift_analysis.formats.runs import Run
-from kerndrift_analysis.sides import Side
 
 GCC = shutil.which("gcc")
 MAKEFILE = """\

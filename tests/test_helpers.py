@@ -10,6 +10,7 @@ from kerndrift import catalog
 from kerndrift.paths import binary
 from kerndrift_analysis.bpf.prices import Kind
 from kerndrift_analysis.bpf.pricing import prices_of
+from kerndrift_analysis.compare.sides import Side
 from kerndrift_analysis.formats.records import (
     Boot,
     Clock,
@@ -21,7 +22,6 @@ from kerndrift_analysis.formats.records import (
     Variant,
 )
 from kerndrift_analysis.formats.runs import Run
-from kerndrift_analysis.sides import Side
 
 CONTROL = "bpf_none.run"
 

@@ -11,12 +11,12 @@ import zstandard
 
 from kerndrift import causes, fitting, sources, store
 from kerndrift_analysis import audit, explain
-from kerndrift_analysis.compare import Cell
+from kerndrift_analysis.compare.sides import Side
+from kerndrift_analysis.compare.verdicts import Cell
 from kerndrift_analysis.formats import kconfig
 from kerndrift_analysis.formats.records import Kernel, Lock, Variant
 from kerndrift_analysis.formats.runs import Run
 from kerndrift_analysis.report import settings
-from kerndrift_analysis.sides import Side
 
 PACKERS = {"gz": gzip.compress, "xz": lzma.compress, "bz2": bz2.compress, "zst": zstandard.compress}
 MENUS = {

@@ -6,8 +6,8 @@ The texts are those of arch/x86/kernel/cpu/bugs.c, in 5.10 and in 7.3.
 import pytest
 
 from kerndrift import configs
+from kerndrift_analysis.compare.proof import prove
 from kerndrift_analysis.formats.records import Environment, Variant
-from kerndrift_analysis.proof import prove
 
 SRSO, ITS = "spec_rstack_overflow", "indirect_target_selection"
 EIBRS = "Mitigation: Enhanced IBRS"

@@ -7,11 +7,11 @@ from msgspec import Struct, structs
 
 from .attribution import Untried
 from .causes import Cause
-from .compare import Cell, compare
+from .compare.model import Model
+from .compare.sides import Side
+from .compare.verdicts import Cell, compare
 from .formats.records import FORMAT
 from .formats.runs import Run
-from .model import Model
-from .sides import Side
 from .stats.decide import Verdict
 
 _OPPOSITE: dict[Verdict, Verdict] = {"slower": "faster", "faster": "slower"}

@@ -9,12 +9,12 @@ from msgspec import Struct, structs
 
 from . import calltree
 from .calltree import Call, Function
-from .compare import Cell
+from .compare.model import EVENTS, Model, apart
+from .compare.sides import Side
+from .compare.verdicts import Cell
 from .formats import profiles
 from .formats.kconfig import INCOMPLETE, Change, changes, is_incomplete
 from .formats.records import FORMAT, Result
-from .model import EVENTS, Model, apart
-from .sides import Side
 
 
 class Inlined(Struct, frozen=True, kw_only=True):

@@ -6,9 +6,9 @@ from . import calltree
 from .base.terminal import table
 from .base.text import figure, percent, signed
 from .calltree import Call
+from .compare.verdicts_text import in_words
 from .explain import Breakdown, Explanation, FunctionChange, FunctionCount
 from .formats.records import KERNEL_ONLY
-from .terminal import in_words
 
 _SITES = 3
 _KCONFIG_LINES = 12

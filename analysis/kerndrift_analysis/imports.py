@@ -7,10 +7,10 @@ from pathlib import Path
 
 from .base import inputs
 from .base.errors import InputError
+from .compare.sides import IMPORTED
 from .formats import stored
 from .formats.records import Boot, Clock, Environment, Kernel, Lock, Request, Result, Task, Variant
 from .formats.runs import Run
-from .sides import IMPORTED
 
 MOST_KERNELS = 256
 MOST_TESTS = 1000

@@ -9,12 +9,12 @@ from typing import Any, get_args, get_type_hints
 
 import msgspec
 
-from .attachments import Attachment
-from .compare import Comparison
+from .compare.attachments import Attachment
+from .compare.overheads import Overhead
+from .compare.verdicts import Comparison
 from .formats.nights import Night
 from .formats.profiles import ProfileFile
 from .formats.records import FORMAT, Boot, Lock
-from .overheads import Overhead
 
 
 class CompareOutput(Comparison, frozen=True, kw_only=True):

@@ -6,8 +6,8 @@ from pathlib import Path
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.bpf.prices import Prices
 from kerndrift_analysis.bpf.pricing import prices_of
+from kerndrift_analysis.compare.sides import Side
 from kerndrift_analysis.formats.runs import Run
-from kerndrift_analysis.sides import Side
 
 from . import catalog, models, plan, sources
 from .commands import add_source_options, positive, source_options

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from kerndrift_analysis.base.errors import InputError, suggest
-from kerndrift_analysis.model import EVENTS, INSTRUCTION, Model
+from kerndrift_analysis.compare.model import EVENTS, INSTRUCTION, Model
 
 from . import tomlfile
 from .paths import data_dir

@@ -10,7 +10,7 @@ from msgspec import structs
 from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.base.files import growing
 from kerndrift_analysis.base.text import shell_path
-from kerndrift_analysis.compare import failures
+from kerndrift_analysis.compare.verdicts import failures
 from kerndrift_analysis.formats.records import Lock, Task, Tracing
 from kerndrift_analysis.formats.runs import LOCK_NAME, TRACE_NAME
 

@@ -7,11 +7,11 @@ from pathlib import Path
 from kerndrift_analysis import history
 from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.base.files import write_atomically
+from kerndrift_analysis.compare.model import Model
 from kerndrift_analysis.formats import kconfig, runs
 from kerndrift_analysis.formats.nights import NIGHTS_FOLDER, Night, folder_of
 from kerndrift_analysis.formats.records import Kernel
 from kerndrift_analysis.formats.runs import LOCK_NAME, Run
-from kerndrift_analysis.model import Model
 from kerndrift_analysis.report import document, html
 
 from . import causes, reproducing, runfolder, store

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 import msgspec
 
 from kerndrift_analysis.base.text import operand
+from kerndrift_analysis.compare.sides import Side
 from kerndrift_analysis.formats.records import Task, Variant
 from kerndrift_analysis.formats.runs import Run
 from kerndrift_analysis.report.document import Command, Words
-from kerndrift_analysis.sides import Side
 
 from . import sources, variants
 from .plan import Plan

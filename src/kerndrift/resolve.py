@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from msgspec import structs
 
 from kerndrift_analysis.base.errors import InputError, WorkError
+from kerndrift_analysis.compare.sides import pairs_within
 from kerndrift_analysis.formats.records import (
     CodeChange,
     Config,
@@ -19,7 +20,6 @@ from kerndrift_analysis.formats.records import (
     Variant,
 )
 from kerndrift_analysis.formats.runs import Run
-from kerndrift_analysis.sides import pairs_within
 
 from . import (
     attaching,

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from kerndrift_analysis.compare import Cell, compare_run
+from kerndrift_analysis.compare.verdicts import Cell, compare_run
 from kerndrift_analysis.formats.records import Boot, Lock, Request, Task, Variant
 from kerndrift_analysis.formats.runs import Run
 

@@ -9,8 +9,8 @@ from typing import get_args
 
 from msgspec import structs
 
+from ..compare.sides import Side
 from ..formats.records import Result
-from ..sides import Side
 from .prices import Kind, Price, Prices, Range, SizeFrom
 
 _NAME = re.compile(r"bpf_(?P<words>[a-z0-9_.]+)(-(?P<size>[0-9]{1,9}))?")

@@ -7,8 +7,8 @@ from importlib import import_module
 import msgspec
 
 from ..base import discovery
+from ..compare.model import Model
 from ..formats.runs import Run
-from ..model import Model
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ import statistics
 from collections import defaultdict
 from dataclasses import dataclass
 
-from ..compare import absence
+from ..compare.sides import Side
+from ..compare.verdicts import absence
 from ..formats.records import Metric, Result
 from ..formats.runs import Run
-from ..sides import Side
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..base.text import figure
-from ..compare import Cell, compare
+from ..compare.sides import Side, pairs_within
+from ..compare.verdicts import Cell, compare
+from ..compare.verdicts_text import in_words
 from ..formats.records import FAILURES
-from ..sides import Side, pairs_within
-from ..terminal import in_words
 from . import Source
 from ._figures import Entry, entries_of, sides_of
 

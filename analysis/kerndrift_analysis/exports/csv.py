@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..base.spreadsheets import to_csv
-from ..sides import Side
+from ..compare.sides import Side
 from . import Document, Source
 from ._figures import entries_of, hindrance, sides_of
 

@@ -1,6 +1,6 @@
 """JSON for github-action-benchmark's `customSmallerIsBetter`."""
 
-from ..compare import cost_metric
+from ..compare.verdicts import cost_metric
 from . import Document, Source, to_json
 from ._figures import exactly, measured
 

@@ -6,7 +6,7 @@ import re
 import msgspec
 
 from ..base.text import printable
-from ..sides import Side
+from ..compare.sides import Side
 from . import Document, Source, to_json
 from ._outcomes import Case, suites
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ..base.text import figure, percent
-from ..compare import Cell
+from ..compare.verdicts import Cell
 from . import marks
 from .maps import PREVIOUS, Map, View
 

@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from .. import costs
 from ..causes import Cause
-from ..compare import Cell
-from ..model import Model
+from ..compare.model import Model
+from ..compare.verdicts import Cell
 from ..stats.decide import Verdict
 from . import marks
 from .maps import Map

@@ -9,11 +9,11 @@ from msgspec import Struct
 
 from ..base.errors import InputError
 from ..calltree import Function
+from ..compare.sides import Side
 from ..explain import counters, middle_first
 from ..formats import profiles
 from ..formats.profiles import Profile, canonical
 from ..formats.records import Result
-from ..sides import Side
 from .levels import Figures, figures
 from .maps import Map
 from .metrics import Lens

@@ -10,12 +10,12 @@ from ..audit import Subject
 from ..base.errors import InputError, suggest
 from ..base.text import percent
 from ..causes import Known
+from ..compare.model import Model
+from ..compare.overheads import overheads
+from ..compare.overheads_table import Table, table
+from ..compare.sides import Side
 from ..formats.nights import Night
 from ..formats.runs import Run
-from ..model import Model
-from ..overheads import overheads
-from ..overheads_table import Table, table
-from ..sides import Side
 from . import answer, bars, maps, settings, trends
 from .answer import Change
 from .maps import Map

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from ..base.text import figure
+from ..compare.sides import Side
 from ..formats.records import FAILURES, Result
-from ..sides import Side
 from . import marks
 from .metrics import Lens
 

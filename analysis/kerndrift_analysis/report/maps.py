@@ -6,11 +6,11 @@ from functools import cache, cached_property, partial
 
 from msgspec import structs
 
-from .. import sides
-from ..compare import Cell, Comparison, compare
+from ..compare import sides
+from ..compare.model import Model
+from ..compare.sides import Pair, Side
+from ..compare.verdicts import Cell, Comparison, compare
 from ..formats.runs import Run
-from ..model import Model
-from ..sides import Pair, Side
 from .metrics import PRIMARY, Lens, lenses
 
 PREVIOUS = "previous"

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from .. import overheads_table
 from ..base.text import figure, percent, printable
+from ..compare import overheads_table
 from . import marks
 from .answer import Change
 from .bars import Bar, Panel

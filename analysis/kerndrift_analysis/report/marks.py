@@ -4,7 +4,7 @@ import math
 from bisect import bisect_right
 
 from ..base.text import figure, percent
-from ..compare import Cell
+from ..compare.verdicts import Cell
 
 STEPS = (0.05, 0.15, 0.4, 1.0)
 """Where one shade of slower gives way to the next. Faster mirrors it by ratio."""

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from msgspec import structs
 
+from ..compare.model import Model
 from ..formats.records import Metric, Result
 from ..formats.runs import Run
-from ..model import Model
 
 PRIMARY = "primary"
 MODELLED = "modelled cycles"

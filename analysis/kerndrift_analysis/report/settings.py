@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from ..audit import Subject, audit, described
 from ..causes import Known, State
+from ..compare.sides import Side
 from ..formats import kconfig
-from ..sides import Side
 
 
 class Timeline(Struct, frozen=True, kw_only=True):

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import msgspec
 
-from kerndrift_analysis import overheads_table, sides
-from kerndrift_analysis.attachments import attachments
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.text import console, percent
-from kerndrift_analysis.compare import Comparison, compare
+from kerndrift_analysis.compare import overheads_table, sides
+from kerndrift_analysis.compare.attachments import attachments
+from kerndrift_analysis.compare.overheads import overheads
+from kerndrift_analysis.compare.verdicts import Comparison, compare
 from kerndrift_analysis.formats import runs
 from kerndrift_analysis.formats.runs import Run
-from kerndrift_analysis.overheads import overheads
 
 from .. import models
 from ..progress import say
@@ -69,8 +69,8 @@ def show(comparison: Comparison, shown: list[Run], arguments: argparse.Namespace
         added = {"runs": folders, "overheads": [one for own in costs for one in own]}
         print_json(msgspec.structs.asdict(comparison) | added | {"attachments": attached})
     else:
-        from kerndrift_analysis.attachments_text import print_attachments
-        from kerndrift_analysis.terminal import print_comparison
+        from kerndrift_analysis.compare.attachments_text import print_attachments
+        from kerndrift_analysis.compare.verdicts_text import print_comparison
 
         paired = {name for cell in comparison.comparisons for name in (cell.base, cell.new)}
         variants = shown[0].lock.variants if len(shown) == 1 else ()

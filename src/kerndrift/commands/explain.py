@@ -12,10 +12,10 @@ from kerndrift_analysis.base.errors import InputError, WorkError, suggest
 from kerndrift_analysis.base.files import naming
 from kerndrift_analysis.base.terminal import print_lines
 from kerndrift_analysis.calltree import Call
-from kerndrift_analysis.compare import compare, failures
+from kerndrift_analysis.compare.model import Model
+from kerndrift_analysis.compare.sides import Side
+from kerndrift_analysis.compare.verdicts import compare, failures
 from kerndrift_analysis.formats import runs
-from kerndrift_analysis.model import Model
-from kerndrift_analysis.sides import Side
 
 from .. import catalog, models, reporting, runfolder
 from ..progress import say

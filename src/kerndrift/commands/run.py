@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import structs
 
 from kerndrift_analysis.base.text import printable
-from kerndrift_analysis.compare import compare_run
+from kerndrift_analysis.compare.verdicts import compare_run
 from kerndrift_analysis.formats.records import FORMAT, Request
 
 from .. import catalog, models, reboots, reporting, resolve, rounds, runfolder, targets

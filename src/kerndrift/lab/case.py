@@ -11,7 +11,7 @@ from msgspec import structs
 
 from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.bisection import Bisection, FoundStep
-from kerndrift_analysis.compare import Cell, compare_run
+from kerndrift_analysis.compare.verdicts import Cell, compare_run
 from kerndrift_analysis.formats.records import Kernel
 
 from .. import configs, payload, resolve, runfolder, sources

@@ -8,12 +8,12 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct, structs
 
-from kerndrift_analysis import compare
 from kerndrift_analysis.base.errors import InputError, WorkError
+from kerndrift_analysis.compare import verdicts
+from kerndrift_analysis.compare.sides import Side
 from kerndrift_analysis.formats.nights import NIGHT_NAME, NIGHTS_FOLDER, Measured, Night, folder_of
 from kerndrift_analysis.formats.records import FAILURES, FORMAT, Lock
 from kerndrift_analysis.formats.runs import LOCK_NAME, Run, read_stored
-from kerndrift_analysis.sides import Side
 from kerndrift_analysis.stats.decide import Rule, seeds_for_exactness
 
 from .. import runfolder, sources, targets
@@ -170,7 +170,7 @@ def _with_figures(night: Night, run: Run) -> Night:
     for task in run.lock.benchmarks:
         results = (r for side in sides.values() for r in side.results(task.name))
         if result := next((r for r in results if r.status == "ok"), None):
-            metrics[task.name] = compare.cost_metric(result)
+            metrics[task.name] = verdicts.cost_metric(result)
             units[task.name] = result.metrics[metrics[task.name]].unit
             program = task.program.sha256[:12] if task.program else ""
             parts = [result.revision, result.size, task.samples, program, metrics[task.name]]
@@ -203,7 +203,7 @@ def _with_figures(night: Night, run: Run) -> Night:
             )
             for series in night.series
         ),
-        failures=(*night.failures, *dict.fromkeys(compare.failures(run))),
+        failures=(*night.failures, *dict.fromkeys(verdicts.failures(run))),
     )
 
 

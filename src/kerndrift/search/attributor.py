@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from msgspec import structs
 
-from kerndrift_analysis import conditions, explain
+from kerndrift_analysis import explain
 from kerndrift_analysis.attribution import Attribution, Gap, Other, Share, Untried
 from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.causes import System
-from kerndrift_analysis.compare import compare
+from kerndrift_analysis.compare import conditions
+from kerndrift_analysis.compare.verdicts import compare
 from kerndrift_analysis.formats.records import Variant
 
 from .. import causes, configs, models, store, targets

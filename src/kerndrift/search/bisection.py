@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 from msgspec import structs
 
-from kerndrift_analysis import conditions, explain
+from kerndrift_analysis import explain
 from kerndrift_analysis.base.errors import WorkError
 from kerndrift_analysis.bisection import Bisection, Change, FoundStep, Tried
-from kerndrift_analysis.compare import compare
+from kerndrift_analysis.compare import conditions
+from kerndrift_analysis.compare.verdicts import compare
 from kerndrift_analysis.stats.decide import Decision
 
 from .. import configs, models, store, targets

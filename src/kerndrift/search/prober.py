@@ -11,12 +11,12 @@ import msgspec
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.base.text import operand
-from kerndrift_analysis.compare import cost_metric, failures
+from kerndrift_analysis.compare.measured import Measured, clock_doubt
+from kerndrift_analysis.compare.model import Model
+from kerndrift_analysis.compare.sides import Side
+from kerndrift_analysis.compare.verdicts import cost_metric, failures
 from kerndrift_analysis.formats.records import Boot, Lock, Variant
 from kerndrift_analysis.formats.runs import Run
-from kerndrift_analysis.measured import Measured, clock_doubt
-from kerndrift_analysis.model import Model
-from kerndrift_analysis.sides import Side
 
 from .. import fitting, reproducing, rounds, sources, variants
 from ..building import compiler

@@ -14,9 +14,9 @@ from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.base.text import shell_path
 from kerndrift_analysis.bisection import Bisection
 from kerndrift_analysis.bisection_text import report
+from kerndrift_analysis.compare.model import Model
 from kerndrift_analysis.formats.records import FORMAT
 from kerndrift_analysis.formats.runs import BOOTS_FOLDER, LOCK_NAME, read_stored
-from kerndrift_analysis.model import Model
 
 from .. import catalog, configs, payload, pruning, resolve, runfolder, sources, targets, variants
 from ..measure import Measurer

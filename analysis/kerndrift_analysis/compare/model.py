@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from .formats.records import Result
+from ..formats.records import Result
 from .measured import Measured
 
 INSTRUCTION = "instruction"

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from .formats.records import Boot, Environment
+from ..formats.records import Boot, Environment
 from .sides import Side, interleaved
 
 # With a change in one of these, times are of another machine.

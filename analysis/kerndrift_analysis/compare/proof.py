@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from .formats.records import FAILURES, Check, Config, Environment, Knob, Variant
+from ..formats.records import FAILURES, Check, Config, Environment, Knob, Variant
 
 _FORBIDDEN = ("EACCES", "EPERM", "EROFS")
 

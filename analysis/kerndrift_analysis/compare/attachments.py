@@ -5,11 +5,11 @@ from statistics import median
 
 from msgspec import Struct
 
-from .compare import Cell, Comparison, compare_run
-from .formats.records import Cost, Result
-from .formats.runs import Run
+from ..formats.records import Cost, Result
+from ..formats.runs import Run
+from ..stats.decide import Verdict
 from .sides import Side
-from .stats.decide import Verdict
+from .verdicts import Cell, Comparison, compare_run
 
 # An app's primary metric is a rate, from which no cost can be subtracted.
 _PER_OPERATION = ("instructions", "icount", "time")

@@ -8,13 +8,13 @@ from collections.abc import Iterable
 from rich.console import Console
 from rich.text import Text
 
+from ..base.terminal import paragraph, print_columns, section
+from ..base.text import figure, percent, plain
+from ..formats.records import Result
 from . import overheads_table
-from .base.terminal import paragraph, print_columns, section
-from .base.text import figure, percent, plain
-from .compare import Cell, Comparison
-from .formats.records import Result
 from .patches import listed
 from .sides import Side
+from .verdicts import Cell, Comparison
 
 _LONGEST_LABEL = 16
 _SUMMARY_LINES = 8

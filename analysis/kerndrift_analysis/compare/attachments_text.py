@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from rich.console import Console
 
+from ..base.terminal import print_columns, section
+from ..base.text import figure, percent, plain
+from ..formats.records import Cost
 from .attachments import Attachment, Firings
-from .base.terminal import print_columns, section
-from .base.text import figure, percent, plain
-from .formats.records import Cost
 
 _WAYS = {"kprobe_multi": " (functions by kprobe_multi)", "kprobe": " (a kprobe for each function)"}
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from .formats import profiles
-from .formats.profiles import canonical
+from ..formats import profiles
+from ..formats.profiles import canonical
 from .sides import Side
 
 _NAMED = 5

@@ -4,9 +4,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
-from .base.errors import InputError, suggest
-from .formats.records import Boot, Config, Environment, Result, Variant
-from .formats.runs import Run
+from ..base.errors import InputError, suggest
+from ..formats.records import Boot, Config, Environment, Result, Variant
+from ..formats.runs import Run
 from .measured import Measured
 from .proof import Proof, prove
 

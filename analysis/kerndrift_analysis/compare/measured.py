@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from .formats.records import FAILURES, Boot, Result
+from ..formats.records import FAILURES, Boot, Result
 
 # How the processes of a real workload happen to take turns moves its count, by up to 2% for the
 # apps. Two seeds may well hide that, and a user's own command may vary more.

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .base.text import figure, percent
+from ..base.text import figure, percent
 from .overheads import Overhead
 
 _MISSING = {"skipped": "skip", "failed": "FAIL"}

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 from msgspec import Struct, structs
 
+from ..base.text import figure
+from ..formats.records import FAILURES, FORMAT, Result
+from ..formats.runs import Run
+from ..stats import tails
+from ..stats.decide import Rule, Verdict, decide
+from ..stats.tails import Shift
 from . import conditions, patches, sides
-from .base.text import figure
-from .formats.records import FAILURES, FORMAT, Result
-from .formats.runs import Run
 from .measured import clock_doubt
 from .model import Model, differing_events
 from .sides import Pair, Side
-from .stats import tails
-from .stats.decide import Rule, Verdict, decide
-from .stats.tails import Shift
 
 # Timed sides that were not interleaved differ by the machine's drift, which no number of boots
 # within them can show. docs/verdicts.md has the measurement behind these.

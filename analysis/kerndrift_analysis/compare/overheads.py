@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from msgspec import Struct, structs
 
-from .compare import absence, cost_metric
-from .formats.records import Result
+from ..formats.records import Result
+from ..stats.decide import Rule, Verdict, decide
 from .model import Model
 from .sides import Side
-from .stats.decide import Rule, Verdict, decide
+from .verdicts import absence, cost_metric
 
 # The set `helpers` has controls too, but its figures are prices for `kerndrift bpf` to show.
 _HELPERS = "bpf_"

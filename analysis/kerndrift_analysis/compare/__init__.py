@@ -1,0 +1,1 @@
+"""Setting variants against each other: cells, verdicts and the cost model."""
