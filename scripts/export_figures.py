@@ -16,7 +16,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from kerndrift_analysis.tracing import reader
+from kerndrift_analysis.trace import reader
 
 SIZES = 10**6, 10**7
 CHUNK = 1024

@@ -23,9 +23,9 @@ from pathlib import Path
 import zstandard
 
 from kerndrift import limits
-from kerndrift_analysis import syscalls
 from kerndrift_analysis.base.inputs import MIB
 from kerndrift_analysis.formats import kconfig, stored
+from kerndrift_analysis.suggest import summaries
 
 CAP = 512_000_000
 SECONDS = 2
@@ -90,7 +90,7 @@ PAST = [
     Case("import, CSV", "import @l.csv", repeated(b"Test Name:", b",a", 60_000_000)),
     Case("Kconfig", "audit @config", kconfig.LARGEST + 1),
     *(Case(f"Kconfig, {s} bomb", f"audit @config.{s}", bomb(p)) for s, p in _PACKERS.items()),
-    Case("summary", "suggest @s", syscalls.LARGEST + 1),
+    Case("summary", "suggest @s", summaries.LARGEST + 1),
     Case("summary, rows", "suggest @s", repeated(_TABLE, b"1 read\n", 4_000_000)),
     Case("summary, tables", "suggest @s", repeated(b"", _TABLE, 1_000_000)),
     Case("plan", _DRY, MIB + 1),
@@ -167,7 +167,7 @@ UNDER = [
     ),
     Case("Kconfig, options", "audit @config", repeated(b"", b"CONFIG_HAVE_%d=y\n", 200_000)),
     Case("Kconfig, comments", "audit @config", repeated(b"CONFIG_HAVE_A=y\n", b"#\n", 2_000_000)),
-    Case("summary, rows", "suggest @s", repeated(_TABLE, b"1 c%d\n", syscalls.MOST_LINES - 9)),
+    Case("summary, rows", "suggest @s", repeated(_TABLE, b"1 c%d\n", summaries.MOST_LINES - 9)),
     Case("summary, lines", "suggest @s", repeated(b"", b"a\n", 16_000_000, _TABLE + b"1 read")),
     Case("summary, one line", "suggest @s", repeated(b"", b"syscall ", 4_000_000)),
     Case("plan, dotted keys", _DRY, repeated(b"", b"%d." + b"a." * 78 + b"a=1\n", 6300)),

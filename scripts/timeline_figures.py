@@ -16,7 +16,7 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from kerndrift_analysis.tracing import reader, samples, timeline
+from kerndrift_analysis.trace import reader, samples, timeline
 
 EVENTS, LOADS, FRAMES = 1_000_000, 3, 90
 _PAINTED = """async () => {

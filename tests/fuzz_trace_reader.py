@@ -36,7 +36,7 @@ def try_one(path, data):
     import msgspec
 
     from kerndrift_analysis.base.errors import InputError
-    from kerndrift_analysis.tracing import reader, samples, summary_text, trace_event
+    from kerndrift_analysis.trace import reader, samples, summary_text, trace_event
     from made_traces import slices_of
 
     is_script = data and data[0] < 4
@@ -67,7 +67,7 @@ def main(what="600"):
 
     with atheris.instrument_imports(include=["kerndrift_analysis"]):
         for name in ("summary_text", "trace_event"):
-            import_module(f"kerndrift_analysis.tracing.{name}")
+            import_module(f"kerndrift_analysis.trace.{name}")
     from made_traces import KINDS, START, facts, made, parsed
 
     corpus.mkdir(exist_ok=True)

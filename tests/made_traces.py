@@ -7,7 +7,7 @@ import struct
 from collections import defaultdict
 from pathlib import Path
 
-from kerndrift_analysis.tracing import reader
+from kerndrift_analysis.trace import reader
 
 START = reader.MAGIC + struct.pack("<I", reader.FORMAT)
 END = struct.pack("<IIQ", reader.END, 0, 0)

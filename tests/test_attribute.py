@@ -15,8 +15,6 @@ from kerndrift.search.candidates import Candidates
 from kerndrift.search.gaps import GapOracle
 from kerndrift.search.removals import Remover, system_of
 from kerndrift.search.spaces import Point
-from kerndrift_analysis.attribution_text import cost_lines
-from kerndrift_analysis.costs import costs
 from kerndrift_analysis.formats.records import (
     Boot,
     Clock,
@@ -29,6 +27,8 @@ from kerndrift_analysis.formats.records import (
     Task,
 )
 from kerndrift_analysis.formats.runs import Run
+from kerndrift_analysis.search.attribution_text import cost_lines
+from kerndrift_analysis.search.costs import costs
 
 
 def attribute(prices, rest=0, *, noise=lambda: 1, broken=(), counts=True, **limits):

@@ -5,10 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kerndrift import models
-from kerndrift_analysis import calltree, explain_text
 from kerndrift_analysis.base.errors import InputError
-from kerndrift_analysis.calltree import Function
 from kerndrift_analysis.compare.model import EVENTS, INSTRUCTION
+from kerndrift_analysis.explain import calltree, explanation_text
+from kerndrift_analysis.explain.calltree import Function
 from kerndrift_analysis.formats import kconfig
 from kerndrift_analysis.formats.profiles import Node, Profile
 
@@ -78,7 +78,7 @@ def test_moves_never_change_a_total(first, second, random):
 
 def test_a_tree_of_differences_shows_changes_that_cancel():
     base, new = tree(a=1, a__b=10, a__c=20, a__d=7), tree(a=1, a__b=20, a__c=10, a__d=7)
-    rows = [line.split() for line in explain_text.tree_lines([base, new], 0)]
+    rows = [line.split() for line in explanation_text.tree_lines([base, new], 0)]
     assert rows[1:] == [["0", "38", "38", "a"], ["+10", "10", "20", "b"], ["-10", "20", "10", "c"]]
 
 

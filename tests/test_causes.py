@@ -6,7 +6,7 @@ from msgspec import structs
 from kerndrift import causes, configs, fitting, sources, variants
 from kerndrift.paths import cache_dir
 from kerndrift.sources import debian
-from kerndrift_analysis.causes import System, judge
+from kerndrift_analysis.audit.causes import System, judge
 from kerndrift_analysis.compare.proof import prove
 from kerndrift_analysis.formats.records import Build, Environment, Kernel
 from test_boots import COUNT, cells

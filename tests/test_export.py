@@ -22,7 +22,7 @@ from kerndrift_analysis.base.spreadsheets import as_typed
 from kerndrift_analysis.base.text import printable
 from kerndrift_analysis.formats import records
 from kerndrift_analysis.formats.runs import Run
-from kerndrift_analysis.lebench import conversion, reading
+from kerndrift_analysis.imports.lebench import conversion, reading
 
 # It reports medians, and is old enough for Debian 12's Go.
 BENCHSTAT = "v0.0.0-20230113213139-801c7ef9e5c5"

@@ -8,9 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kerndrift.paths import binary
-from kerndrift_analysis import exports, imports
+from kerndrift_analysis import exports
 from kerndrift_analysis.base.errors import InputError
-from kerndrift_analysis.lebench import conversion, names, reading
+from kerndrift_analysis.imports import measurements
+from kerndrift_analysis.imports.lebench import conversion, names, reading
 
 HEAD = "OS Benchmark experiment\nTest Name:,old,new,\n"
 CLEAN = f"""{HEAD}\
@@ -30,7 +31,9 @@ def imported(folder, *texts):
     paths = [folder / f"{number}.csv" for number in range(len(texts))]
     for path, text in zip(paths, texts, strict=True):
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-    return conversion.convert([reading.read(path, imports.content(path)) for path in paths], "")
+    return conversion.convert(
+        [reading.read(path, measurements.content(path)) for path in paths], ""
+    )
 
 
 def results(done):

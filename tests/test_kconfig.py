@@ -10,9 +10,10 @@ import pytest
 import zstandard
 
 from kerndrift import causes, fitting, sources, store
-from kerndrift_analysis import audit, explain
+from kerndrift_analysis.audit import audit
 from kerndrift_analysis.compare.sides import Side
 from kerndrift_analysis.compare.verdicts import Cell
+from kerndrift_analysis.explain import explanation
 from kerndrift_analysis.formats import kconfig
 from kerndrift_analysis.formats.records import Kernel, Lock, Variant
 from kerndrift_analysis.formats.runs import Run
@@ -117,7 +118,7 @@ def test_no_other_reader_takes_what_was_cut_off_for_absent(monkeypatch):
     side = Side.of(Run(Lock(variants=(variant,), benchmarks=()), ()), variant)
     other = replace(side, variant=Variant(name="b", target="count"))
     cell = Cell(benchmark="getpid", base="a", new="b")
-    found, _ = explain.explain(cell, side, other, None, [cut, OLD])
+    found, _ = explanation.explain(cell, side, other, None, [cut, OLD])
     assert found.kconfig is None and "the Kconfig of a is incomplete" in found.notes[0]
     shown = settings.options(settings.subjects([side, other], [cut, OLD]))
     assert (shown.known, shown.values) == ([False, True], {})

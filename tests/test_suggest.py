@@ -11,8 +11,8 @@ import pytest
 
 from kerndrift import catalog
 from kerndrift.commands.suggest import coverage
-from kerndrift_analysis import syscalls
 from kerndrift_analysis.base.errors import InputError
+from kerndrift_analysis.suggest import summaries
 
 STRACE = """\
 % time     seconds  usecs/call     calls    errors syscall
@@ -116,7 +116,7 @@ def shares(advice):
 
 
 def rows(data):
-    return [row for table in syscalls.parse(data, "it") for row in table.rows]
+    return [row for table in summaries.parse(data, "it") for row in table.rows]
 
 
 def test_the_table_names_real_benchmarks_and_each_call_once():
@@ -296,18 +296,18 @@ def test_files_as_people_save_them(text, save):
         (b" \n", "is empty"),
         (gzip.compress(STRACE.encode(), mtime=0), "is binary"),
         (b'openat(AT_FDCWD, "/etc/passwd", O_RDONLY) = 3\n', "has no summary"),
-        (b"\n" * (syscalls.LARGEST + 1), "too large"),
+        (b"\n" * (summaries.LARGEST + 1), "too large"),
         (STRACE.replace("0.500000", "nan").encode(), "line 4 of it"),
         (STRACE.replace("10000", "10,000").encode(), "line 4 of it"),
         (STRACE.replace("read", "\x1b[2J").encode(), "line 4 of it"),
         (PERF.partition("  91.620")[0].encode(), "line 10 of it"),
-        (b"calls syscall\n--- ---\n" + b"1 read\n" * syscalls.MOST_LINES, "250,000 lines"),
+        (b"calls syscall\n--- ---\n" + b"1 read\n" * summaries.MOST_LINES, "250,000 lines"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_unreadable_summaries(data, said):
     with pytest.raises(InputError, match=said) as caught:
-        syscalls.parse(data, "it")
+        summaries.parse(data, "it")
     assert str(caught.value).isprintable()
 
 

@@ -14,7 +14,7 @@ import pytest
 from playwright.sync_api import expect
 
 from browser import chromium, opened
-from kerndrift_analysis.tracing import live, reader, samples, timeline
+from kerndrift_analysis.trace import live, reader, samples, timeline
 
 pytestmark = pytest.mark.xdist_group("timeline")
 expect.set_options(timeout=30_000)

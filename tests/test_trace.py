@@ -13,7 +13,7 @@ import pytest
 from conftest import ROOT
 from kerndrift.targets._divider import Divider
 from kerndrift.targets._process import MemoryFile
-from kerndrift_analysis.tracing import reader
+from kerndrift_analysis.trace import reader
 from test_kvm import kvm_boots
 
 __all__ = ["kvm_boots"]

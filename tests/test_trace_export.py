@@ -9,7 +9,7 @@ import pytest
 from browser import chromium
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.files import write_atomically
-from kerndrift_analysis.tracing import reader, trace_event
+from kerndrift_analysis.trace import reader, trace_event
 from made_traces import END, chunk, head, made, slices_of
 
 # A read sleeps on CPU 0, is woken by the disk's interrupt there, and returns on CPU 1.

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from kerndrift_analysis.tracing import reader
+from kerndrift_analysis.trace import reader
 from trace_example import build_example
 
 ROOT = Path(__file__).resolve().parent.parent

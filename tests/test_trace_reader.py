@@ -9,7 +9,7 @@ import pytest
 
 import fuzz_trace_reader
 from kerndrift_analysis.base.errors import InputError
-from kerndrift_analysis.tracing import reader, samples, summary_text
+from kerndrift_analysis.trace import reader, samples, summary_text
 from made_traces import END, KINDS, START, chunk, facts, head, made
 
 seeded = pytest.mark.parametrize("seed", range(8))

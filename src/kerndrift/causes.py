@@ -2,7 +2,7 @@
 
 import functools
 
-from kerndrift_analysis.causes import Cause, Known
+from kerndrift_analysis.audit.causes import Cause, Known
 
 from . import tomlfile
 from .paths import data_dir

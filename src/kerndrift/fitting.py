@@ -43,7 +43,7 @@ def why_not(config: Config, kernel: Kernel | None, target: str) -> str:
 
 def _removers(kernel: Kernel | None, others: _Change, cmdline: str) -> list[Config]:
     """Return the config of each known cause that the kernel has, or may have."""
-    from kerndrift_analysis.causes import System, judge
+    from kerndrift_analysis.audit.causes import System, judge
 
     from . import causes
 

@@ -1,8 +1,6 @@
 """Runs in other programs' formats. A format is a module here, with `write(Source) -> Document`."""
 
-import pkgutil
 from dataclasses import dataclass
-from importlib import import_module
 
 import msgspec
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from ..base.errors import InputError
 from ..base.spreadsheets import to_csv
-from ..lebench import names
+from ..imports.lebench import names
 from . import Document, Source
 from ._figures import exactly, measured, sides_of
 

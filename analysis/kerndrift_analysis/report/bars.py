@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from .. import costs
-from ..causes import Cause
+from ..audit.causes import Cause
 from ..compare.model import Model
 from ..compare.verdicts import Cell
+from ..search import costs
 from ..stats.decide import Verdict
 from . import marks
 from .maps import Map

@@ -8,9 +8,9 @@ from pathlib import Path
 from msgspec import Struct
 
 from ..base.errors import InputError
-from ..calltree import Function
 from ..compare.sides import Side
-from ..explain import counters, middle_first
+from ..explain.calltree import Function
+from ..explain.explanation import counters, middle_first
 from ..formats import profiles
 from ..formats.profiles import Profile, canonical
 from ..formats.records import Result

@@ -6,10 +6,10 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from ..audit import Subject
+from ..audit.audit import Subject
+from ..audit.causes import Known
 from ..base.errors import InputError, suggest
 from ..base.text import percent
-from ..causes import Known
 from ..compare.model import Model
 from ..compare.overheads import overheads
 from ..compare.overheads_table import Table, table

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from .. import pages
 from ..base import parallel
 from ..base.text import figure, percent
 from ..compare import overheads_table
 from ..compare.model import EVENTS
 from ..compare.sides import Side
+from ..web import pages
 from . import details, marks, settings
 from .document import Report, Sheet, machine
 from .levels import level

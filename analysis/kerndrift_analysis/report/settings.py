@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from msgspec import Struct
 
-from ..audit import Subject, audit, described
-from ..causes import Known, State
+from ..audit.audit import Subject, audit, described
+from ..audit.causes import Known, State
 from ..compare.sides import Side
 from ..formats import kconfig
 

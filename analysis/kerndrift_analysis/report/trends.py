@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 
-from .. import history, stretches
+from .. import history
 from ..base.text import percent
-from ..findings import Finding, History
 from ..formats.nights import Night
+from ..history import stretches
+from ..history.findings import Finding, History
 
 
 class Line(Struct, frozen=True):

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from msgspec import structs
 
-from kerndrift_analysis import attribution_text
-from kerndrift_analysis.attribution import Attribution
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.terminal import print_lines
-from kerndrift_analysis.costs import Costs, costs
+from kerndrift_analysis.search import attribution_text
+from kerndrift_analysis.search.attribution import Attribution
+from kerndrift_analysis.search.costs import Costs, costs
 
 from .. import causes, models, reporting, runfolder
 from ..plan import Plan

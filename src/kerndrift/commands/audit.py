@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from kerndrift_analysis.audit import Subject, audit, described
+from kerndrift_analysis.audit.audit import Subject, audit, described
 from kerndrift_analysis.base import inputs
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.text import console
@@ -44,7 +44,7 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print_json(result)
     else:
-        from kerndrift_analysis.audit_text import print_audit
+        from kerndrift_analysis.audit.audit_text import print_audit
 
         print_audit(console(), result, causes.known())
     return 0

@@ -4,7 +4,7 @@ import argparse
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from kerndrift_analysis.bisection_text import report
+from kerndrift_analysis.search.bisection_text import report
 
 from .. import models, runfolder
 from ..building.repo import open_repo

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from msgspec import structs
 
-from kerndrift_analysis import calltree, explain, explain_text
 from kerndrift_analysis.base.errors import InputError, WorkError, suggest
 from kerndrift_analysis.base.files import naming
 from kerndrift_analysis.base.terminal import print_lines
-from kerndrift_analysis.calltree import Call
 from kerndrift_analysis.compare.model import Model
 from kerndrift_analysis.compare.sides import Side
 from kerndrift_analysis.compare.verdicts import compare, failures
+from kerndrift_analysis.explain import calltree, explanation, explanation_text
+from kerndrift_analysis.explain.calltree import Call
 from kerndrift_analysis.formats import runs
 
 from .. import catalog, models, reporting, runfolder
@@ -117,7 +117,7 @@ def main(arguments: argparse.Namespace) -> int:
         print_json(structs.asdict(document) | _tree_json(trees, arguments.tree))
     elif arguments.tree:
         print_lines([next(iter(text)), ""])
-        print_lines(explain_text.tree_lines(trees, arguments.least / 100), wrap=False)
+        print_lines(explanation_text.tree_lines(trees, arguments.least / 100), wrap=False)
     else:
         print_lines(text)
     return 0
@@ -131,18 +131,18 @@ def _tree_json(trees: list[Call], wanted: bool) -> dict[str, object]:
     return {"tree": rows} if wanted else {}
 
 
-_Shown = tuple[explain.Explanation | explain.Breakdown, Iterable[str], list[Call]]
+_Shown = tuple[explanation.Explanation | explanation.Breakdown, Iterable[str], list[Call]]
 
 
 def _one(sides: list[Side], model: Model, arguments: argparse.Namespace) -> _Shown:
     (side,), benchmark = sides, arguments.benchmark
-    found = explain.profiled(side, benchmark)
+    found = explanation.profiled(side, benchmark)
     if not found:
         reasons = (result.reason for result in side.results(benchmark) if result.reason)
         why = side.variant.unavailable or next(reasons, "it was not counted with the plugin")
         raise InputError(f"cannot explain {benchmark} on {side.name}: {why}. Choose another.")
-    document = explain.breakdown(benchmark, side, found)
-    return document, explain_text.single_lines(document, arguments.top), found.trees[:1]
+    document = explanation.breakdown(benchmark, side, found)
+    return document, explanation_text.single_lines(document, arguments.top), found.trees[:1]
 
 
 def _two(sides: list[Side], model: Model, arguments: argparse.Namespace) -> _Shown:
@@ -152,9 +152,9 @@ def _two(sides: list[Side], model: Model, arguments: argparse.Namespace) -> _Sho
     if cell.verdict == "missing":
         raise InputError(f"cannot explain {cell.benchmark} on {new.name}: {cell.reason}.")
     kconfigs = [reporting.kconfig_of(side.run.folder, side.variant.kernel) for side in sides]
-    found, trees = explain.explain(cell, base, new, model, kconfigs)
+    found, trees = explanation.explain(cell, base, new, model, kconfigs)
     notes = [*comparison.notes, *found.notes]
     if not trees and not found.counters:
         notes.append("For functions, measure with --target count; for counters, with --counters.")
     found = structs.replace(found, notes=tuple(notes))
-    return found, explain_text.lines(found, arguments.top), trees
+    return found, explanation_text.lines(found, arguments.top), trees

@@ -66,7 +66,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _export_trace(arguments: argparse.Namespace) -> int:
-    from kerndrift_analysis.tracing import reader, trace_event
+    from kerndrift_analysis.trace import reader, trace_event
 
     path = arguments.run / runs.TRACE_NAME if arguments.run.is_dir() else arguments.run
     if arguments.run.is_dir() and not path.exists():

@@ -67,7 +67,7 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print_json(result)
     else:
-        from kerndrift_analysis.history_text import print_history
+        from kerndrift_analysis.history.findings_text import print_history
 
         print_history(console(), result)
     if arguments.fail_above is None or not result.totals:

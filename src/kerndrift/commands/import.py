@@ -7,15 +7,15 @@ from pathlib import Path
 
 import msgspec
 
-from kerndrift_analysis import hyperfine, imports
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.base.text import printable
 from kerndrift_analysis.formats.records import FORMAT
 from kerndrift_analysis.formats.runs import BOOTS_FOLDER, LOCK_NAME, Run
-from kerndrift_analysis.lebench import conversion, reading
-from kerndrift_analysis.lebench.conversion import Imported
-from kerndrift_analysis.lebench.names import Test
+from kerndrift_analysis.imports import hyperfine, measurements
+from kerndrift_analysis.imports.lebench import conversion, reading
+from kerndrift_analysis.imports.lebench.conversion import Imported
+from kerndrift_analysis.imports.lebench.names import Test
 
 from .. import runfolder
 from . import print_json
@@ -58,15 +58,15 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _read(paths: list[Path], created: str) -> Imported:
-    imports.require_few(len(paths), imports.MOST_KERNELS, "kernels")
+    measurements.require_few(len(paths), measurements.MOST_KERNELS, "kernels")
     sheets, timings, kernels = [], [], 0
     for path in paths:
-        if hyperfine.is_json(path, data := imports.content(path)):
+        if hyperfine.is_json(path, data := measurements.content(path)):
             timings.append(hyperfine.read(path, data))
         else:
             sheets.append(reading.read(path, data))
             kernels += len(sheets[-1].columns)
-            imports.require_few(kernels, imports.MOST_KERNELS, "kernels")
+            measurements.require_few(kernels, measurements.MOST_KERNELS, "kernels")
     if not timings:
         return conversion.convert(sheets, created)
     if sheets:
@@ -74,7 +74,7 @@ def _read(paths: list[Path], created: str) -> Imported:
             f"{timings[0].file} is hyperfine's and {sheets[0].columns[0].file} is LEBench's, "
             "which measure different things. Import one kind at a time."
         )
-    run = imports.run_of(timings, "hyperfine", created)
+    run = measurements.run_of(timings, "hyperfine", created)
     tests = tuple(Test(task.name, task.name) for task in run.lock.benchmarks)
     return Imported(run, tests, tuple(hyperfine.notes(timings)))
 

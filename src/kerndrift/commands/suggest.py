@@ -9,12 +9,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-from kerndrift_analysis import syscalls
 from kerndrift_analysis.base import inputs
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.text import console, plain
 from kerndrift_analysis.formats.records import FORMAT
-from kerndrift_analysis.syscalls import Row, Table
+from kerndrift_analysis.suggest import summaries
+from kerndrift_analysis.suggest.summaries import Row, Table
 
 from .. import tomlfile
 from ..paths import data_dir
@@ -119,14 +119,14 @@ def _read(name: str) -> list[Table]:
     try:
         if name == "-":
             with open(0, "rb", closefd=False) as stream:
-                data = stream.read(syscalls.LARGEST + 1)
+                data = stream.read(summaries.LARGEST + 1)
         else:
-            data = inputs.read(Path(name), syscalls.LARGEST)
-        data = inputs.unpacked(data, syscalls.LARGEST)
+            data = inputs.read(Path(name), summaries.LARGEST)
+        data = inputs.unpacked(data, summaries.LARGEST)
     except (OSError, inputs.Unreadable) as error:
         reason = error.strerror if isinstance(error, OSError) else error
         raise InputError(f"cannot read {source}: {reason}. Name a summary.") from error
-    return syscalls.parse(data, source)
+    return summaries.parse(data, source)
 
 
 def _seconds(row: Row, column: str) -> float | None:
@@ -136,7 +136,7 @@ def _seconds(row: Row, column: str) -> float | None:
 def _weigh(rows: list[Row], tables: list[Table]) -> tuple[str, list[float]]:
     """Return the column to rank by, the best that every table has, and each row's amount in it."""
     # CPU time comes before wall time, which counts waiting, and totals before rounded averages.
-    others = sorted(dict(tables[0].rows[0].others), key=syscalls.is_average)
+    others = sorted(dict(tables[0].rows[0].others), key=summaries.is_average)
     for column in ("seconds", _PERCENT, *others, "calls"):
         if column == _PERCENT:
             # Percentages of different wholes cannot be added.
@@ -209,14 +209,14 @@ def _notes(tables: list[Table], column: str, calls: list[_Call], known: Coverage
             "Trace a longer run, with strace's default columns."
         )
     elif waiting:
-        when = "perf trace counts" if tables[0].tool == syscalls.PERF else "With -w, strace counts"
+        when = "perf trace counts" if tables[0].tool == summaries.PERF else "With -w, strace counts"
         when = f"The column {column} counts" if "wall" in column else when
         notes.append(
             f"{when} time spent waiting, which may be most of "
             f"{', '.join(call.name for call in waiting)}. Plain strace -c counts CPU time."
         )
     if column not in ("seconds", _PERCENT, "calls"):
-        rounded = ", times the number of calls" * syscalls.is_average(column)
+        rounded = ", times the number of calls" * summaries.is_average(column)
         what = "wall time" if "wall" in column else "time"
         notes.append(f"Ranked by {what}, from the column {column}{rounded}.")
     elif column != "calls" and any("wall" in title for title, _ in tables[0].rows[0].others):
@@ -243,8 +243,8 @@ def _advise(tables: list[Table], known: Coverage, least: float) -> _Advice:
     return _Advice(
         tool=first.tool,
         ranked_by="calls" if column == "calls" else "time",
-        column="total" if (first.tool, column) == (syscalls.PERF, "seconds") else column,
-        wall_time="wall" in column or (first.tool, column) == (syscalls.PERF, "seconds"),
+        column="total" if (first.tool, column) == (summaries.PERF, "seconds") else column,
+        wall_time="wall" in column or (first.tool, column) == (summaries.PERF, "seconds"),
         calls=calls,
         groups=covers,
         shares={match: _share(c for c in calls if c.match == match) for match in matches},

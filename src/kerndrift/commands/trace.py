@@ -50,7 +50,7 @@ def _stored(arguments: argparse.Namespace) -> Path | None:
 
 
 def _await_end(path: Path) -> None:
-    from kerndrift_analysis.tracing import reader
+    from kerndrift_analysis.trace import reader
 
     trace = reader.read(path)
     if not (trace.whole or trace.damage):
@@ -62,7 +62,7 @@ def _await_end(path: Path) -> None:
 
 def _show(path: Path, folder: Path, problems: list[str], arguments: argparse.Namespace) -> None:
     """Print the summary and write the page. A failure to write joins the `problems`."""
-    from kerndrift_analysis.tracing import reader, samples, summary_text, timeline
+    from kerndrift_analysis.trace import reader, samples, summary_text, timeline
 
     trace = reader.read(path)
     if problems and not trace.count:
@@ -86,7 +86,7 @@ def _show(path: Path, folder: Path, problems: list[str], arguments: argparse.Nam
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from kerndrift_analysis.tracing import live, reader
+    from kerndrift_analysis.trace import live, reader
 
     folder = arguments.out or runfolder.new_name()
     path, problems, stored, connection = folder / TRACE_NAME, [], None, None

@@ -10,9 +10,9 @@ from pathlib import Path
 from msgspec import structs
 
 from kerndrift_analysis.base.errors import InputError, WorkError
-from kerndrift_analysis.bisection import Bisection, FoundStep
 from kerndrift_analysis.compare.verdicts import Cell, compare_run
 from kerndrift_analysis.formats.records import Kernel
+from kerndrift_analysis.search.bisection import Bisection, FoundStep
 
 from .. import configs, payload, resolve, runfolder, sources
 from ..building.repo import Repo, open_repo

@@ -9,8 +9,8 @@ from statistics import median
 from msgspec import structs
 
 from kerndrift_analysis import history
-from kerndrift_analysis.findings import Finding
 from kerndrift_analysis.formats.nights import Measured, Night, Series
+from kerndrift_analysis.history.findings import Finding
 from kerndrift_analysis.stats.decide import Rule, decide
 
 from ..search.spaces import version_of

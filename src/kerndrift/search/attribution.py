@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic
 
-from kerndrift_analysis.attribution import ENOUGH, Finding, Outcome
+from kerndrift_analysis.search.attribution import ENOUGH, Finding, Outcome
 
 from .gaps import GapOracle, Pair, Weight
 from .oracle import BudgetSpent, P

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from msgspec import structs
 
-from kerndrift_analysis import explain
-from kerndrift_analysis.attribution import Attribution, Gap, Other, Share, Untried
+from kerndrift_analysis.audit.causes import System
 from kerndrift_analysis.base.errors import InputError, WorkError
-from kerndrift_analysis.causes import System
 from kerndrift_analysis.compare import conditions
 from kerndrift_analysis.compare.verdicts import compare
+from kerndrift_analysis.explain import explanation
 from kerndrift_analysis.formats.records import Variant
+from kerndrift_analysis.search.attribution import Attribution, Gap, Other, Share, Untried
 
 from .. import causes, configs, models, store, targets
 from . import ends
@@ -148,7 +148,7 @@ class Attributor:
             if unseen and cause.name in booted:
                 yield f"{cause.name}: {unseen}"
 
-    def _explained(self) -> explain.Explanation | None:
+    def _explained(self) -> explanation.Explanation | None:
         base, new = map(self.prober.side, self.loop.pair)
         model = self.prober.model or models.load()
         (cell,) = compare([(base, new)], [self.prober.run], model).comparisons
@@ -156,4 +156,4 @@ class Attributor:
             return None
         kernels = base.variant.kernel, new.variant.kernel
         kconfigs = [store.kconfig(kernel) if kernel else None for kernel in kernels]
-        return explain.explain(cell, base, new, model, kconfigs)[0]
+        return explanation.explain(cell, base, new, model, kconfigs)[0]

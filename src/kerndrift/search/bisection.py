@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from msgspec import structs
 
-from kerndrift_analysis import explain
 from kerndrift_analysis.base.errors import WorkError
-from kerndrift_analysis.bisection import Bisection, Change, FoundStep, Tried
 from kerndrift_analysis.compare import conditions
 from kerndrift_analysis.compare.verdicts import compare
+from kerndrift_analysis.explain import explanation
+from kerndrift_analysis.search.bisection import Bisection, Change, FoundStep, Tried
 from kerndrift_analysis.stats.decide import Decision
 
 from .. import configs, models, store, targets
@@ -193,13 +193,13 @@ class Bisector:
         before, after = (self.space.commits[point] for point in (step.before, step.after))
         return before if after in repo.parents(before) else after
 
-    def _explained(self, step: Step[Point]) -> explain.Explanation:
+    def _explained(self, step: Step[Point]) -> explanation.Explanation:
         base, new = self.prober.side(step.before), self.prober.side(step.after)
         model = self.prober.model or models.load()
         (cell,) = compare([(base, new)], [self.prober.run], model).comparisons
         kernels = base.variant.kernel, new.variant.kernel
         kconfigs = [store.kconfig(kernel) if kernel else None for kernel in kernels]
-        return explain.explain(cell, base, new, model, kconfigs)[0]
+        return explanation.explain(cell, base, new, model, kconfigs)[0]
 
     def _reverted(self, result: Bisection, step: Step[Point]) -> Bisection:
         found, bad = result.steps[0], self.space.chain[-1]

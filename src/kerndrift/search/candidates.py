@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from kerndrift_analysis.attribution import Untried
-from kerndrift_analysis.causes import Cause
+from kerndrift_analysis.audit.causes import Cause
 from kerndrift_analysis.formats.records import Config
+from kerndrift_analysis.search.attribution import Untried
 
 from .. import causes, configs
 from .attribution import Move

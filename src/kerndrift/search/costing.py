@@ -7,10 +7,10 @@ from pathlib import Path
 
 from msgspec import structs
 
-from kerndrift_analysis.attribution import Untried
+from kerndrift_analysis.audit.causes import System, judge
 from kerndrift_analysis.base.errors import InputError
-from kerndrift_analysis.causes import System, judge
 from kerndrift_analysis.formats.records import Environment, Lock, Variant
+from kerndrift_analysis.search.attribution import Untried
 
 from .. import causes, configs, resolve, rounds, sources, variants
 from ..measure import Measurer

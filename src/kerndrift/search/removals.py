@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from kerndrift_analysis.causes import Cause, System, judge
+from kerndrift_analysis.audit.causes import Cause, System, judge
 from kerndrift_analysis.formats.records import Config, Environment, Variant
 
 from .. import causes, configs, fitting, variants

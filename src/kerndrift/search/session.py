@@ -8,15 +8,15 @@ from pathlib import Path
 
 import msgspec
 
-from kerndrift_analysis.attribution import Attribution
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.base.text import shell_path
-from kerndrift_analysis.bisection import Bisection
-from kerndrift_analysis.bisection_text import report
 from kerndrift_analysis.compare.model import Model
 from kerndrift_analysis.formats.records import FORMAT
 from kerndrift_analysis.formats.runs import BOOTS_FOLDER, LOCK_NAME, read_stored
+from kerndrift_analysis.search.attribution import Attribution
+from kerndrift_analysis.search.bisection import Bisection
+from kerndrift_analysis.search.bisection_text import report
 
 from .. import catalog, configs, payload, pruning, resolve, runfolder, sources, targets, variants
 from ..measure import Measurer

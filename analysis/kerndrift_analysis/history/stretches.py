@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from ..formats.nights import Night, Series
 from .findings import Finding, Kind
-from .formats.nights import Night, Series
 
 Figures = tuple[float, ...]
 

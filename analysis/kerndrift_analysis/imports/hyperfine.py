@@ -9,13 +9,13 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from . import imports
-from .base import inputs
-from .base.errors import InputError
-from .base.inputs import Unreadable
-from .formats import stored
-from .formats.records import Metric, Result
-from .imports import Measurement
+from ..base import inputs
+from ..base.errors import InputError
+from ..base.inputs import Unreadable
+from ..formats import stored
+from ..formats.records import Metric, Result
+from . import measurements
+from .measurements import Measurement
 
 _ONE_BOOT = (
     "Each file is one boot: hyperfine's runs share a boot and do not take turns, so they cannot "
@@ -111,7 +111,7 @@ def _names(commands: Sequence[_Command]) -> list[str]:
             for key, value in (command.parameters or command.environment or {}).items()
         )
         names.append(f"{name} ({settings})" if repeats[name] > 1 and settings else name)
-    return list(imports.numbered(names))
+    return list(measurements.numbered(names))
 
 
 def _label(path: Path) -> str:
@@ -125,14 +125,14 @@ def is_json(path: Path, data: bytes) -> bool:
     return path.suffix.lower() == ".json" or start.startswith(("{", "["))
 
 
-def notes(measurements: Sequence[Measurement]) -> list[str]:
+def notes(timings: Sequence[Measurement]) -> list[str]:
     found = [
         f"{one.file}: {result.name} has no figure, as {result.reason}"
-        for one in measurements
+        for one in timings
         for result in one.results
         if result.status != "ok"
     ]
-    names = [{result.name for result in one.results} for one in measurements]
+    names = [{result.name for result in one.results} for one in timings]
     if len(names) == 1:
         found.append("A file is one kernel. To compare kernels, import a file of each together.")
     elif not set.intersection(*names):
@@ -150,7 +150,7 @@ def read(path: Path, data: bytes) -> Measurement:
             )
         if not (commands := stored.decode(data, _Export).results):
             raise Unreadable("it has no results")
-        imports.require_few(len(commands), imports.MOST_TESTS, f"commands in {path}")
+        measurements.require_few(len(commands), measurements.MOST_TESTS, f"commands in {path}")
         return Measurement(_label(path), path, "", tuple(map(_result, _names(commands), commands)))
     except Unreadable as error:
         raise InputError(

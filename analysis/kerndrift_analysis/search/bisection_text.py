@@ -4,8 +4,8 @@ import re
 import textwrap
 from collections.abc import Iterator
 
-from . import explain_text
-from .base.text import figure, percent, printable
+from ..base.text import figure, percent, printable
+from ..explain import explanation_text
 from .bisection import Bisection, Change, FoundStep
 
 _WIDTH = 74
@@ -80,10 +80,10 @@ def _explanation(result: Bisection) -> Iterator[str]:
         return
     if found.functions:
         yield "Instructions by function, leaving out callees:"
-        yield from (*explain_text.function_lines(found.functions, _FUNCTIONS), "")
+        yield from (*explanation_text.function_lines(found.functions, _FUNCTIONS), "")
     if any(event.base != event.new for event in found.events.values()):
         yield "Costly events, and the modelled cycles of the difference:"
-        yield from (*explain_text.event_lines(found), "")
+        yield from (*explanation_text.event_lines(found), "")
     if found.kconfig and result.searched != "options":
         compilers = [c for c in found.kconfig if c.option == "CONFIG_CC_VERSION_TEXT"]
         also = "".join(f", and so does the compiler: {c.base} to {c.new}" for c in compilers)

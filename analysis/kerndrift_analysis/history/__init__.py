@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from . import history_counts, stretches
-from .base.errors import InputError, suggest
-from .base.inputs import Unreadable
+from ..base.errors import InputError, suggest
+from ..base.inputs import Unreadable
+from ..formats import stored
+from ..formats.nights import NIGHT_NAME, NIGHTS_FOLDER, Night
+from ..stats.decide import Rule
+from . import counts, stretches
 from .findings import Finding, History, Total
-from .formats import stored
-from .formats.nights import NIGHT_NAME, NIGHTS_FOLDER, Night
-from .stats.decide import Rule
 
 __all__ = ["Finding", "History", "Total", "analyse", "load"]
 
@@ -87,13 +87,13 @@ def _gaps(night: Night) -> list[tuple[str, str, str]]:
 def _timed(stretch: stretches.Stretch, baseline: int, margin: float, cells: int) -> list[Finding]:
     try:
         # Its libraries take a second to load, and counts need none of them.
-        from . import history_times
+        from . import times
     except ModuleNotFoundError as error:
         raise InputError(
             f"timed nights need the package {error.name}, which is not installed. Install "
             "kerndrift under Python 3.11 to 3.13, for which ruptures is published."
         ) from error
-    return history_times.find(stretch, baseline, margin, cells)
+    return times.find(stretch, baseline, margin, cells)
 
 
 def analyse(
@@ -123,7 +123,7 @@ def analyse(
         if stretch.broken_by:
             notes.append(f"{stretch.broken_by} changed on {first.name}, so it starts afresh there")
         if first.counted:
-            found, undecided = history_counts.find(stretch, start, rules.__getitem__)
+            found, undecided = counts.find(stretch, start, rules.__getitem__)
             findings += found
             if undecided:
                 notes.append(f"too few seeds to judge a change, last on {undecided[-1]}")

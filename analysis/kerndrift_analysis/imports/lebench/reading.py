@@ -9,10 +9,11 @@ from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 
-from ..base import inputs
-from ..base.errors import InputError
-from ..base.spreadsheets import as_typed
-from ..imports import MOST_KERNELS, MOST_TESTS
+from kerndrift_analysis.base import inputs
+from kerndrift_analysis.base.errors import InputError
+from kerndrift_analysis.base.spreadsheets import as_typed
+
+from ..measurements import MOST_KERNELS, MOST_TESTS
 from . import names
 from .names import Test
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from rich.console import Console
 
-from .base.terminal import paragraph, section
-from .base.text import figure, percent
+from ..base.terminal import paragraph, section
+from ..base.text import figure, percent
 from .findings import Finding, History
 
 _MOST_LINES = 20

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .formats.profiles import Profile, canonical
+from ..formats.profiles import Profile, canonical
 
 # Inlining saves the call, the prologue and whatever can then be folded, but seldom more than this.
 _KEPT_WHEN_INLINED = 0.4

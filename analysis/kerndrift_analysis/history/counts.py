@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from statistics import median_low
 
+from ..stats.decide import Decision, Rule, decide
 from .findings import Finding
-from .stats.decide import Decision, Rule, decide
 from .stretches import Figures, Stretch
 
 _MOVED = ("slower", "faster")

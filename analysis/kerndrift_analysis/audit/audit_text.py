@@ -7,9 +7,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from ..base.terminal import paragraph, print_columns, section
+from ..base.text import plain
 from .audit import Audit, Audited
-from .base.terminal import paragraph, print_columns, section
-from .base.text import plain
 from .causes import Cause, Known, State, version
 
 _BY_CPU = "* costs on affected CPUs only; kerndrift audit on the machine itself tells"

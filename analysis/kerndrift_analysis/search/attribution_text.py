@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from ..base.terminal import table
+from ..base.text import figure, percent, signed
+from ..explain.explanation_text import event_lines, function_lines
 from .attribution import Attribution, Gap, Other, Untried
-from .base.terminal import table
-from .base.text import figure, percent, signed
 from .costs import Cost, Costs
-from .explain_text import event_lines, function_lines
 
 _FUNCTIONS = 8
 _NOTABLE = 0.02

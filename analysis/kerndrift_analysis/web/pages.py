@@ -1,4 +1,4 @@
-"""Self-contained pages: a template from web/, with its styles, scripts and data inside it."""
+"""Self-contained pages: a template of this folder, with its styles, scripts and data inside."""
 
 import base64
 import gzip
@@ -11,9 +11,9 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
-from .base.text import printable
+from ..base.text import printable
 
-_WEB = Path(__file__).parent / "web"
+_WEB = Path(__file__).parent
 # The scripts are modules so that they can be checked. Joined, they share one scope.
 _MODULE_SYNTAX = re.compile(r"^(import [^;]*;\n|export )", re.MULTILINE)
 

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
+from ..compare.model import EVENTS, Model, apart
+from ..compare.sides import Side
+from ..compare.verdicts import Cell
+from ..formats import profiles
+from ..formats.kconfig import INCOMPLETE, Change, changes, is_incomplete
+from ..formats.records import FORMAT, Result
 from . import calltree
 from .calltree import Call, Function
-from .compare.model import EVENTS, Model, apart
-from .compare.sides import Side
-from .compare.verdicts import Cell
-from .formats import profiles
-from .formats.kconfig import INCOMPLETE, Change, changes, is_incomplete
-from .formats.records import FORMAT, Result
 
 
 class Inlined(Struct, frozen=True, kw_only=True):

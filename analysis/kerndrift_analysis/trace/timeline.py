@@ -7,8 +7,8 @@ from collections import deque
 import msgspec
 import numpy as np
 
-from .. import pages
 from ..base.text import printable
+from ..web import pages
 from .reader import Events, Trace
 from .samples import Summary
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from .formats.records import FORMAT
+from ..formats.records import FORMAT
 
 Kind = Literal["step", "creep", "machine"]
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from .formats.records import Environment
+from ..formats.records import Environment
 
 State = Literal["on", "off", "unknown"]
 

@@ -4,9 +4,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from .explain import Explanation
-from .formats.records import FORMAT
-from .stats.decide import Verdict
+from ..explain.explanation import Explanation
+from ..formats.records import FORMAT
+from ..stats.decide import Verdict
 
 ENOUGH = 0.10
 """The part of a gap that may stay unexplained, as in the paper."""

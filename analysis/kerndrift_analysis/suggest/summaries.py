@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
-from .base import inputs
-from .base.errors import InputError
+from ..base import inputs
+from ..base.errors import InputError
 
 STRACE, PERF = "strace", "perf trace"
 LARGEST = 32 << 20

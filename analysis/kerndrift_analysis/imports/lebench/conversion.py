@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .. import imports
-from ..formats.records import Metric, Result
-from ..formats.runs import Run
-from ..imports import Measurement
+from kerndrift_analysis.formats.records import Metric, Result
+from kerndrift_analysis.formats.runs import Run
+
+from .. import measurements
+from ..measurements import Measurement
 from .names import Test
 from .reading import Column, Row, Sheet
 
@@ -55,7 +56,7 @@ def convert(sheets: Sequence[Sheet], created: str) -> Imported:
     tests = {row.test.benchmark: row.test for column in columns for row in column.figures}
     notes = [note for sheet in sheets for note in sheet.notes]
     measured = [Measurement(c.label, c.file, c.label, _results(c)) for c in columns]
-    run = imports.run_of(measured, "clock_gettime", created)
+    run = measurements.run_of(measured, "clock_gettime", created)
     for variant, one in zip(run.lock.variants, measured, strict=True):
         if variant.name != one.label:
             notes.append(f"{one.file}: {one.label} again, kept apart as '{variant.name}'")

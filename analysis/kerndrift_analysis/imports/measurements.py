@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .base import inputs
-from .base.errors import InputError
-from .compare.sides import IMPORTED
-from .formats import stored
-from .formats.records import Boot, Clock, Environment, Kernel, Lock, Request, Result, Task, Variant
-from .formats.runs import Run
+from ..base import inputs
+from ..base.errors import InputError
+from ..compare.sides import IMPORTED
+from ..formats import stored
+from ..formats.records import Boot, Clock, Environment, Kernel, Lock, Request, Result, Task, Variant
+from ..formats.runs import Run
 
 MOST_KERNELS = 256
 MOST_TESTS = 1000

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct, structs
 
+from ..audit.causes import Cause
+from ..compare.model import Model
+from ..compare.sides import Side
+from ..compare.verdicts import Cell, compare
+from ..formats.records import FORMAT
+from ..formats.runs import Run
+from ..stats.decide import Verdict
 from .attribution import Untried
-from .causes import Cause
-from .compare.model import Model
-from .compare.sides import Side
-from .compare.verdicts import Cell, compare
-from .formats.records import FORMAT
-from .formats.runs import Run
-from .stats.decide import Verdict
 
 _OPPOSITE: dict[Verdict, Verdict] = {"slower": "faster", "faster": "slower"}
 # A cost that is known says more than a larger one that may be noise.

@@ -4,9 +4,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from .explain import Explanation
-from .formats.records import FORMAT
-from .stats.decide import Verdict
+from ..explain.explanation import Explanation
+from ..formats.records import FORMAT
+from ..stats.decide import Verdict
 
 
 class Change(Struct, frozen=True, kw_only=True):

@@ -10,8 +10,8 @@ from itertools import chain
 import numpy as np
 from scipy.special import stdtrit
 
+from ..stats.changepoints import NOISE_NIGHTS, SHORTEST, Array, Noise, Shift, Signal, merged
 from .findings import Finding
-from .stats.changepoints import NOISE_NIGHTS, SHORTEST, Array, Noise, Shift, Signal, merged
 from .stretches import Figures, Stretch
 
 # A level is the mean of at most so many nights, so that drift further off is not part of a step.

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 
+from ..formats import kconfig
+from ..formats.records import FORMAT
 from .causes import Finding, Known, State, System, judge, version
-from .formats import kconfig
-from .formats.records import FORMAT
 
 # "Linux/x86 4.14.15 Kernel Configuration", or before 3.0 "Linux kernel version: 2.6.32".
 _HEADER = re.compile(r"^# Linux(?:/(\S+)| kernel version:) (\d+\.\d\S*)", re.MULTILINE)

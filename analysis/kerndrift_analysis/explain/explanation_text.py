@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
+from ..base.terminal import table
+from ..base.text import figure, percent, signed
+from ..compare.verdicts_text import in_words
+from ..formats.records import KERNEL_ONLY
 from . import calltree
-from .base.terminal import table
-from .base.text import figure, percent, signed
 from .calltree import Call
-from .compare.verdicts_text import in_words
-from .explain import Breakdown, Explanation, FunctionChange, FunctionCount
-from .formats.records import KERNEL_ONLY
+from .explanation import Breakdown, Explanation, FunctionChange, FunctionCount
 
 _SITES = 3
 _KCONFIG_LINES = 12

@@ -1,0 +1,1 @@
+"""The known causes of slowdown, and which of them a kernel has."""

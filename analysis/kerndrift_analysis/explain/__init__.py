@@ -1,0 +1,1 @@
+"""In which functions and costly events a difference lies."""

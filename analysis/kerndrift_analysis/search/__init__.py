@@ -1,0 +1,1 @@
+"""What a bisection or an attribution found, as data and as text."""

@@ -1,0 +1,1 @@
+"""Which benchmarks stand for a workload."""

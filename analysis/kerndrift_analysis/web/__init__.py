@@ -1,0 +1,1 @@
+"""The templates, styles and scripts of the report and the timeline."""
