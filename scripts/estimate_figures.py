@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from kerndrift.paths import data_dir
+from kerndrift.host.paths import data_dir
 
 HEAD = "#include <linux/bpf.h>\n#include <bpf/bpf_helpers.h>\n"
 # 25,000 branches in a row, and so 2 ** 25,000 paths.

@@ -105,7 +105,7 @@ def false_verdicts() -> None:
 
 @figure
 def explain() -> None:
-    from kerndrift.paths import cache_dir
+    from kerndrift.host.paths import cache_dir
 
     for variant in variants("--kernel=debian:all"):
         name = variant["name"]

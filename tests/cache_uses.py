@@ -14,10 +14,10 @@ from types import SimpleNamespace
 from unittest import mock
 
 from kerndrift import attaching, cli, plan, runfolder, sources, store
-from kerndrift.paths import cache_dir
+from kerndrift.host import digests, program_cache
+from kerndrift.host.paths import cache_dir
+from kerndrift.host.progress import say
 from kerndrift.programs import debian as programs
-from kerndrift.programs import shelf
-from kerndrift.progress import say
 from kerndrift.remote import suiting
 from kerndrift.sources import debian, debian_source
 
@@ -34,7 +34,12 @@ def _command(*arguments):
 def _kernel(name, **options):
     (kernel,) = sources.resolve(name, sources.Options(say=say, **options))
     files = (store.image(kernel), store.fast_image(kernel), store.system_map(kernel))
-    return [kernel.pinned, kernel.release, store.kconfig(kernel), *map(store.digest, files)], kernel
+    return [
+        kernel.pinned,
+        kernel.release,
+        store.kconfig(kernel),
+        *map(digests.of_file, files),
+    ], kernel
 
 
 def counting():
@@ -42,7 +47,7 @@ def counting():
     shutil.rmtree("run", ignore_errors=True)
     _command("run", "--kernel", "debian:5.0", "--bench", "getpid", "--boots", "1", "--out", "run")
     (boot,) = (json.loads(path.read_text()) for path in Path("run").glob("boots/*.boot.json"))
-    artifacts = [store.digest(Path("run/boots", name)) for name in boot["artifacts"].values()]
+    artifacts = [digests.of_file(Path("run/boots", name)) for name in boot["artifacts"].values()]
     audit = _command("audit", "debian:5.0")
     return [boot["benchmarks"], artifacts, audit, _command("explain", "getpid", "run")]
 
@@ -63,11 +68,11 @@ def modules():
 
 
 def download():
-    return store.digest(debian.fetch_package("tool", OPTIONS))
+    return digests.of_file(debian.fetch_package("tool", OPTIONS))
 
 
 def pinned_download():
-    return store.digest(debian.fetch_package("tool", OPTIONS, "1"))
+    return digests.of_file(debian.fetch_package("tool", OPTIONS, "1"))
 
 
 def refresh():
@@ -93,13 +98,13 @@ def build():
 
 def program():
     found = programs.fetch("tool:usr/bin/tool", OPTIONS)
-    return repr([found, list(shelf.contents(found))])
+    return repr([found, list(program_cache.contents(found))])
 
 
 def bpf_object():
     attach = attaching.of_object("probe.o").attach
     attaching.restore(attach)
-    return store.digest(attaching.copy_of(attach))
+    return digests.of_file(attaching.copy_of(attach))
 
 
 def bisect_step():

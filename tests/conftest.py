@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from kerndrift import sources
-from kerndrift.paths import cache_dir
+from kerndrift.host.paths import cache_dir
 from kerndrift.sources import debian
 
 ROOT = Path(__file__).resolve().parent.parent

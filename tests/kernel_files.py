@@ -22,7 +22,7 @@ import pytest
 import zstandard
 
 from kerndrift import sources
-from kerndrift.paths import cache_dir
+from kerndrift.host.paths import cache_dir
 from kerndrift_analysis.base.errors import InputError
 
 AWKWARD = "d\u00e9j\u00e0 vu, twice"

@@ -17,7 +17,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kerndrift import store
-from kerndrift.paths import binary, cache_dir
+from kerndrift.host import cache
+from kerndrift.host.paths import binary, cache_dir
 from kerndrift.sources import _apt
 
 SETUP = Path(__file__).resolve().parent.parent / "run.sh"
@@ -91,10 +92,10 @@ def root_archive():
     path = HOME / f"root-{_named(PACKAGES)}.tar"
     if not path.exists():
         mirror = os.environ.get("KERNDRIFT_MIRROR") or _apt._system_mirror()[0]
-        with store.scratch() as work:
+        with cache.scratch() as work:
             options = ("--quiet", "--variant=essential", f"--include={PACKAGES}")
             _run("mmdebstrap", *options, "bookworm", work / path.name, mirror)
-            store.publish([work / path.name], HOME)
+            cache.publish([work / path.name], HOME)
     return path
 
 
@@ -113,7 +114,7 @@ def image(kernel):
     folder = HOME / f"machine-{_named(PACKAGES, FILES, kernel.sha256)}"
     if (folder / "disk").exists():
         return folder
-    with store.scratch() as work:
+    with cache.scratch() as work:
         root, disk, release = work / "root", work / "disk", kernel.release
         modules = root / "usr/lib/modules" / release
         modules.mkdir(parents=True)
@@ -149,7 +150,7 @@ def image(kernel):
         _run(*_qemu(disk, work / "console", *direct, "-append", first))
         console = (work / "console").read_text(errors="replace")
         assert "The machine is ready" in console, console[-4000:]
-        store.publish([work / name for name in ("host.pub", "user", "disk")], folder)
+        cache.publish([work / name for name in ("host.pub", "user", "disk")], folder)
     return folder
 
 

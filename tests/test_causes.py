@@ -4,7 +4,7 @@ import pytest
 from msgspec import structs
 
 from kerndrift import causes, configs, fitting, sources, variants
-from kerndrift.paths import cache_dir
+from kerndrift.host.paths import cache_dir
 from kerndrift.sources import debian
 from kerndrift_analysis.audit.causes import System, judge
 from kerndrift_analysis.compare.proof import prove

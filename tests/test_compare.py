@@ -7,7 +7,7 @@ import subprocess
 import msgspec
 import pytest
 
-from kerndrift.paths import binary
+from kerndrift.host.paths import binary
 from kerndrift_analysis.base.text import percent
 from kerndrift_analysis.formats import records
 

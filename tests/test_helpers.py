@@ -7,7 +7,7 @@ import pytest
 from msgspec import structs
 
 from kerndrift import catalog
-from kerndrift.paths import binary
+from kerndrift.host.paths import binary
 from kerndrift_analysis.bpf.prices import Kind
 from kerndrift_analysis.bpf.pricing import prices_of
 from kerndrift_analysis.compare.sides import Side

@@ -9,7 +9,6 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-import kerndrift_analysis
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.nights import NIGHT_NAME, Measured, Night, Series, folder_of
 from kerndrift_analysis.history import analyse, load
@@ -248,9 +247,9 @@ def test_a_new_machine_is_judged_only_once_the_reference_ran_on_it():
 
 def test_without_its_library_a_timed_history_is_refused_in_words(monkeypatch):
     monkeypatch.setitem(sys.modules, "ruptures", None)
-    for name in ("history_times", "changepoints"):
+    for name in ("history.times", "stats.changepoints"):
         monkeypatch.delitem(sys.modules, f"kerndrift_analysis.{name}", raising=False)
-        monkeypatch.delattr(kerndrift_analysis, name, raising=False)
+        monkeypatch.delattr(f"kerndrift_analysis.{name}", raising=False)
     with pytest.raises(InputError, match="need the package ruptures"):
         analyse(make(10))
 

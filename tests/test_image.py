@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from kerndrift import sources, store
-from kerndrift.paths import cache_dir
+from kerndrift.host.paths import cache_dir
 from kerndrift.sources import debian
 from kernel_files import (
     AWKWARD,

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kerndrift.paths import binary
+from kerndrift.host.paths import binary
 from kerndrift_analysis import exports
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.imports import measurements

@@ -22,6 +22,7 @@ from conftest import PYTHONPATH, ROOT, Tool
 from git_history import History
 from kerndrift import cli, store
 from kerndrift.building import kbuild
+from kerndrift.host import digests
 from kerndrift.lab import following
 from kerndrift.plan import Plan
 from kerndrift.sources import git
@@ -70,7 +71,7 @@ class Lab:
         store.folder(kernel).mkdir(parents=True, exist_ok=True)
         (store.folder(kernel) / "image").write_bytes(image)
         facts = store._Facts(release=tree, fast_image=None)
-        store.save(store.folder(kernel) / "kernel.json", facts)
+        digests.save(store.folder(kernel) / "kernel.json", facts)
         return kernel
 
     def perform(self, request, watch):

@@ -8,7 +8,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from conftest import ROOT
-from kerndrift.paths import binary
+from kerndrift.host.paths import binary
 from kerndrift_analysis import schemas
 
 

@@ -15,10 +15,11 @@ import pytest
 
 import slurm_cluster
 from git_history import History
-from kerndrift import machine, sources, store
+from kerndrift import sources, store
 from kerndrift.building.repo import Repo
 from kerndrift.executors import _arrays, _sbatch, _worker
 from kerndrift.executors._spool import ATTEMPTS, Order, Reply, Spool
+from kerndrift.host import locks
 from kerndrift.measure import Measurer
 from kerndrift.plan import Lab
 from kerndrift_analysis.base.errors import InputError, WorkError
@@ -175,9 +176,9 @@ def test_nodes_share_neither_a_build_folder_nor_a_lock(tmp_path, monkeypatch):
         monkeypatch.setenv("SLURMD_NODENAME", node)
         homes.add(repo.home)
     assert len(homes) == 3
-    with machine.alone(pytest.fail):
+    with locks.alone(pytest.fail):
         monkeypatch.setattr(os, "uname", lambda: os.uname_result(["", "another", "", "", ""]))
-        with machine.alone(pytest.fail):
+        with locks.alone(pytest.fail):
             pass
 
 

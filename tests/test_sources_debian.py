@@ -11,7 +11,8 @@ import pytest
 from msgspec import structs
 
 from kerndrift import sources, store
-from kerndrift.paths import cache_dir
+from kerndrift.host import digests
+from kerndrift.host.paths import cache_dir
 from kerndrift.sources import Options, debian
 from kerndrift.sources._index import Index
 from kernel_files import (
@@ -110,8 +111,8 @@ def mirror(tmp_path, monkeypatch, template, key):
 
 def age_index():
     (path,) = cache_dir().rglob("index.json")
-    index = store.load(path, Index)
-    store.save(path, structs.replace(index, time=index.time - 25 * 3600))
+    index = digests.load(path, Index)
+    digests.save(path, structs.replace(index, time=index.time - 25 * 3600))
 
 
 def replace_security_kernel(mirror, key):

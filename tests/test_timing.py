@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from kerndrift import noise
-from kerndrift.paths import binary
+from kerndrift.host.paths import binary
 from kerndrift_analysis.formats.records import Environment, Metric
 from kerndrift_analysis.stats import tails
 from kerndrift_analysis.stats.decide import FALSE_ALARMS, Rule, decide

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from kerndrift.paths import binary
+from kerndrift.host.paths import binary
 
 DEFINITIONS = """\
 subsystem kernel {

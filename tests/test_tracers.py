@@ -5,7 +5,8 @@ import subprocess
 import pytest
 
 from kerndrift import catalog, sources
-from kerndrift.programs import debian, shelf
+from kerndrift.host import program_cache
+from kerndrift.programs import debian
 from kerndrift_analysis.base.errors import InputError
 from test_bench import results as listed
 from test_boots import COUNT
@@ -48,7 +49,7 @@ def test_the_binary_alone_says_where_the_tracers_come_from():
 
 def test_dtrace_comes_from_sid_with_all_that_it_loads():
     wanted = catalog.benchmarks()["dtrace-control"].programs
-    folder = shelf.folder(debian.fetch(wanted, sources.Options()))
+    folder = program_cache.folder(debian.fetch(wanted, sources.Options()))
     loader = (folder / "ld-linux-x86-64.so.2", "--inhibit-cache", "--library-path", folder)
     loaded = subprocess.check_output([*loader, "--list", folder / "dtrace"], text=True)
     paths = [line.split()[2] for line in loaded.splitlines() if "=>" in line]

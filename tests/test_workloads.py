@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 from kerndrift import catalog, sources
-from kerndrift.paths import binary
-from kerndrift.programs import debian, shelf
+from kerndrift.host import program_cache
+from kerndrift.host.paths import binary
+from kerndrift.programs import debian
 from test_bench import eventually
 from test_boots import COUNT, cells
 
@@ -42,7 +43,11 @@ def test_apps_report_throughput_and_latency_and_leave_nothing(kerndrift):
 @pytest.mark.parametrize("benchmark", ["nginx", "apache"])
 def test_a_failed_request_fails_the_benchmark(tmp_path, benchmark):
     program = debian.fetch(catalog.benchmarks()[benchmark].programs, sources.Options())
-    task = {"name": benchmark, "size": 10000, "program": {"folder": str(shelf.folder(program))}}
+    task = {
+        "name": benchmark,
+        "size": 10000,
+        "program": {"folder": str(program_cache.folder(program))},
+    }
     scratch = Path("/dev/shm") / f"kerndrift-test-{os.getpid()}-{benchmark}"
     scratch.mkdir()
     (tmp_path / "job").write_text(

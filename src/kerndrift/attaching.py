@@ -49,7 +49,7 @@ def _fault(path: Path) -> str:
 
 def of_object(name: str) -> Config:
     """Return the config of a BPF object, of which the cache now has a copy."""
-    from .programs import shelf
+    from .host import program_cache
 
     path = Path(name).expanduser()
     try:
@@ -60,25 +60,25 @@ def of_object(name: str) -> Config:
         raise InputError(
             f"cannot use the BPF object '{name}': {fault}. Name a file made by clang -target bpf."
         )
-    copy = shelf.add({OBJECT_NAME: path.resolve()})
+    copy = program_cache.add({OBJECT_NAME: path.resolve()})
     attach = Attach(object=str(path.absolute()), sha256=copy.sha256)
     return Config(name=f"bpf={name}", attach=attach)
 
 
 def copy_of(attach: Attach) -> Path:
-    from .programs import shelf
+    from .host import program_cache
 
-    return shelf.folder(Program(sha256=attach.sha256)) / OBJECT_NAME
+    return program_cache.folder(Program(sha256=attach.sha256)) / OBJECT_NAME
 
 
 def restore(attach: Attach) -> None:
     """Copy a run's object into the cache again, if that has lost it."""
-    from .programs import shelf
+    from .host import program_cache
 
     copy = Program(sha256=attach.sha256)
-    if attach.object and not shelf.has(copy):
+    if attach.object and not program_cache.has(copy):
         of_object(attach.object)
-        if not shelf.has(copy):
+        if not program_cache.has(copy):
             raise InputError(
                 f"{attach.object} has changed since this run began. Start a new run with another "
                 "--out."

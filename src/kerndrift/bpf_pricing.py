@@ -11,7 +11,7 @@ from kerndrift_analysis.formats.runs import Run
 
 from . import catalog, models, plan, sources
 from .commands import add_source_options, positive, source_options
-from .progress import say
+from .host.progress import say
 
 SET = "helpers"
 _TIMED_BOOTS = 3

@@ -5,7 +5,7 @@ import functools
 from kerndrift_analysis.audit.causes import Cause, Known
 
 from . import tomlfile
-from .paths import data_dir
+from .host.paths import data_dir
 
 
 @functools.cache

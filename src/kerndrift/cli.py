@@ -12,7 +12,7 @@ from kerndrift_analysis.formats.records import FORMAT
 
 from . import parsers
 from .commands import EXIT_FAILED, EXIT_USAGE, print_json
-from .progress import say
+from .host.progress import say
 
 
 def _dispatch(arguments: list[str]) -> int:

@@ -14,7 +14,7 @@ from kerndrift_analysis.base.inputs import MIB
 from kerndrift_analysis.formats.records import Attach, Check, Config, Environment
 
 from . import attaching, limits, targets, tomlfile
-from .paths import data_dir
+from .host.paths import data_dir
 
 DEFAULT = "default"
 APPEND = "append="

@@ -13,7 +13,7 @@ from kerndrift_analysis.bpf.prices import Prices
 from kerndrift_analysis.formats import runs
 
 from . import bpf_pricing
-from .paths import binary
+from .host.paths import binary
 
 
 class _PriceFile(msgspec.Struct):

@@ -15,7 +15,7 @@ from elftools.elf.elffile import ELFFile
 from kerndrift_analysis.base.errors import InputError
 
 from . import compression
-from .progress import say_once
+from .host.progress import say_once
 
 LARGEST = 4 << 30
 """Of a vmlinux. With a distribution's debug information one has about a quarter of that."""

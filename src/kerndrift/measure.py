@@ -5,8 +5,9 @@ from pathlib import Path
 
 from kerndrift_analysis.formats.records import Boot, Request
 
-from . import executors, progress, targets
+from . import executors, targets
 from .executors import _boot
+from .host import progress
 from .plan import Lab
 from .shelf import Shelf, key_of
 

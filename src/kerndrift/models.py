@@ -6,7 +6,7 @@ from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.compare.model import EVENTS, INSTRUCTION, Model
 
 from . import tomlfile
-from .paths import data_dir
+from .host.paths import data_dir
 
 DEFAULT = "haswell"
 

@@ -22,8 +22,9 @@ from kerndrift_analysis.formats.records import (
     Task,
 )
 
-from . import attaching, catalog, configs, store
-from .paths import binary
+from . import attaching, catalog, configs
+from .host import digests
+from .host.paths import binary
 
 # With less than 512 MiB left over, a kernel turns transparent huge pages off.
 LEAST_MEGABYTES = 640
@@ -76,7 +77,7 @@ _SURROUNDINGS = {
 
 @functools.cache
 def sha256_of(program: str) -> str:
-    return store.digest(binary(program))
+    return digests.of_file(binary(program))
 
 
 def binary_sha256() -> str:
@@ -90,9 +91,11 @@ def _guest_folder(program: Program) -> str:
 def _task(task: Task, booted: bool) -> dict[str, object]:
     fields: dict[str, object] = {"name": task.name, "size": task.size, "samples": task.samples}
     if program := task.program:
-        from .programs import shelf
+        from .host import program_cache
 
-        folder = _guest_folder(program) if booted or program.run else str(shelf.folder(program))
+        folder = (
+            _guest_folder(program) if booted or program.run else str(program_cache.folder(program))
+        )
         fields["program"] = {
             "folder": folder,
             "run": program.run,
@@ -172,14 +175,14 @@ def _programs(request: Request) -> list[Program]:
 
 def carried(request: Request) -> dict[str, Entry]:
     """Return the files of the request's apps and commands, and what any program expects."""
-    from .programs import shelf
+    from .host import program_cache
 
     entries: dict[str, Entry] = {}
     for program in _programs(request):
         home = PurePosixPath(_guest_folder(program))
         entries |= {str(path)[1:]: _FOLDER for path in (*home.parents[-2::-1], home) if path.name}
         prefix = "" if program.run else f"{home}/"[1:]
-        entries |= {prefix + name: Entry(*file) for name, file in shelf.contents(program)}
+        entries |= {prefix + name: Entry(*file) for name, file in program_cache.contents(program)}
     entries = _SURROUNDINGS | entries | _OPEN_TO_ALL if entries else {}
     if (attach := request.variant.attach()) and attach.object:
         entries[_guest_object(attach)] = Entry(attaching.copy_of(attach).read_bytes())

@@ -13,8 +13,8 @@ from pathlib import Path
 from kerndrift_analysis.base.errors import InputError
 
 from . import sources
-from .paths import binary
-from .progress import say
+from .host.paths import binary
+from .host.progress import say
 
 _PROGRAM = "qemu-system-x86_64"
 _OLDEST = (7, 2)
@@ -104,11 +104,12 @@ def _counting() -> Qemu:
 
 
 def _debian(suite: str) -> Qemu:
-    from .programs import debian, shelf
+    from .host import program_cache
+    from .programs import debian
 
     if platform.machine() != "x86_64":
         raise InputError("Debian's QEMU is fetched only for x86-64 machines.")
-    folder = shelf.folder(debian.fetch(f"{suite} {_DEBIAN_FILES}".strip(), _fetching))
+    folder = program_cache.folder(debian.fetch(f"{suite} {_DEBIAN_FILES}".strip(), _fetching))
     # Its own loader and libraries make it independent of this machine's.
     loader = (str(folder / debian.LOADER), "--library-path", "$ORIGIN", str(folder / _PROGRAM))
     return _started(("env", f"QEMU_MODULE_DIR={folder}", *loader, "-L", str(folder)))

@@ -15,7 +15,7 @@ from kerndrift_analysis.formats.runs import LOCK_NAME, Run
 from kerndrift_analysis.report import document, html
 
 from . import causes, reproducing, runfolder, store
-from .progress import say
+from .host.progress import say
 
 REPORT_NAME = "report.html"
 

@@ -80,9 +80,9 @@ def with_programs(lock: Lock, plan: Plan, options: sources.Options) -> Lock:
 
             return command.gather(name, plan.commands[name], keep=plan.target != "local")
         if wanted := catalog.benchmarks()[name].programs:
-            from .programs import debian
+            from .programs.debian import fetch
 
-            return debian.fetch(wanted, options)
+            return fetch(wanted, options)
         return None
 
     tasks = (structs.replace(task, program=program(task.name)) for task in lock.benchmarks)
@@ -131,12 +131,12 @@ def lock_plan(plan: Plan, options: sources.Options, probe: bool = True) -> Lock:
 
 def restore(lock: Lock, plan: Plan, options: sources.Options) -> None:
     """Fetch or build again, by their pinned names, what a run needs and the cache has lost."""
-    from .programs import shelf
+    from .host import program_cache
 
     # A local command runs where it lies, so it must still be the same there.
     local = any(not variant.kernel for variant in lock.variants)
     for task in lock.benchmarks:
-        if task.program and (not shelf.has(task.program) or (local and task.program.run)):
+        if task.program and (not program_cache.has(task.program) or (local and task.program.run)):
             alone = structs.replace(lock, benchmarks=(task,))
             if with_programs(alone, plan, options) != alone:
                 raise InputError(

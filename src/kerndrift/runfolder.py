@@ -17,7 +17,8 @@ from kerndrift_analysis.base.text import shell_path
 from kerndrift_analysis.formats.records import Kernel, Lock
 from kerndrift_analysis.formats.runs import BOOTS_FOLDER, LOCK_NAME, Run, read_stored
 
-from . import cache, digests, folders, payload, progress, pruning, resolve, rounds, sources, store
+from . import folders, payload, resolve, rounds, sources, store
+from .host import cache, digests, progress, pruning
 from .measure import Measurer
 from .plan import Plan
 

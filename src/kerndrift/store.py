@@ -15,15 +15,9 @@ from msgspec import structs
 from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.formats.records import Kernel
 
-from . import cache, digests
-from .cache import cannot_write as cannot_write
-from .cache import publish as publish
-from .cache import scratch as scratch
-from .cache import writing as writing
-from .digests import load as load
-from .digests import save as save
-from .paths import cache_dir
-from .progress import say_once
+from .host import cache, digests
+from .host.paths import cache_dir
+from .host.progress import say_once
 
 # No part starts with a dot, so no name leads out of the folder that it is unpacked in.
 MODULE_FILE = (
@@ -120,7 +114,7 @@ def has_modules_of(kernel: Kernel, source_sha256: str) -> bool:
 
 
 def add_kallsyms(kernel: Kernel, listing: bytes) -> None:
-    with scratch() as work, _opened(kernel) as facts:
+    with cache.scratch() as work, _opened(kernel) as facts:
         # Another command may have been first, and be counting with its list by now.
         if facts and not _is_usable(kernel, facts, _KALLSYMS):
             (work / _KALLSYMS).write_bytes(listing)
@@ -132,7 +126,7 @@ def add_modules(kernel: Kernel, files: Mapping[str, Path], source_sha256: str = 
     import tarfile
 
     names = sorted(name for name in files if re.fullmatch(MODULE_FILE, name, re.ASCII))
-    with scratch() as work:
+    with cache.scratch() as work:
         with tarfile.open(work / _MODULES, "w:gz", compresslevel=1) as tar:
             for name in names:
                 member = tarfile.TarInfo(name)
@@ -179,16 +173,16 @@ def add(
     offered = {name for name, text in (("config", kconfig), ("System.map", system_map)) if text}
     # Failing to read it must not pass for failing to write to the cache.
     path.open("rb").close()
-    with scratch() as work:
+    with cache.scratch() as work:
         path = images.unwrapped(path, label, work)
-        if known := find(digest(path)):
+        if known := find(digests.of_file(path)):
             with _opened(known) as old:
                 if old and not old.adopted and offered <= old.files.keys() - old.unproven:
                     return known
         # Only the copy is trusted from here on: a build may be rewriting the original.
         shutil.copyfile(path, work / "image")
         facts, made = _unpack(work / "image", label, work, kconfig, system_map)
-        kernel = Kernel(name="", sha256=digest(work / "image"), release=facts.release)
+        kernel = Kernel(name="", sha256=digests.of_file(work / "image"), release=facts.release)
         folder(kernel).mkdir(parents=True, exist_ok=True)
         with _opened(kernel) as old:
             if old:
@@ -200,17 +194,13 @@ def add(
 def recall(source_sha256: str, *, or_adopted: bool = False) -> Kernel | None:
     """Return the kernel that came out of the download, packages or build with this hash."""
     # A garbled hash would be no stored image's.
-    memo = load(cache_dir() / "unpacked" / f"{source_sha256}.json", _Memo, or_unsealed=True)
+    memo = digests.load(cache_dir() / "unpacked" / f"{source_sha256}.json", _Memo, or_unsealed=True)
     kernel = find(memo.sha256) if memo else None
     return kernel if kernel and (or_adopted or not is_adopted(kernel)) else None
 
 
 def remember(source_sha256: str, kernel: Kernel) -> None:
-    save(cache_dir() / "unpacked" / f"{source_sha256}.json", _Memo(sha256=kernel.sha256))
-
-
-def digest(path: Path) -> str:
-    return digests.of_file(path)
+    digests.save(cache_dir() / "unpacked" / f"{source_sha256}.json", _Memo(sha256=kernel.sha256))
 
 
 def _is_digest(text: str) -> bool:
@@ -231,7 +221,7 @@ def _opened(kernel: Kernel) -> Iterator[_Facts | None]:
         path = folder(kernel) / _FACTS
         if may_have(kernel.sha256) and not path.exists():
             digests.report(path, "made")
-        facts = load(path, _Facts)
+        facts = digests.load(path, _Facts)
         if not facts and may_have(kernel.sha256) and _has_image(kernel):
             facts = _adopt(kernel)
         yield facts
@@ -259,7 +249,7 @@ def _is_usable(kernel: Kernel, facts: _Facts, name: str) -> bool:
         return True
     if repair != "unpacked" or not _has_image(kernel):
         return False
-    with scratch() as work:
+    with cache.scratch() as work:
         _unpack(image(kernel), str(image(kernel)), work)
         _publish(kernel, facts, [work / name])
     return True
@@ -318,9 +308,11 @@ def _joined(
 
 
 def _publish(kernel: Kernel, facts: _Facts, made: list[Path], *unlisted: Path) -> _Facts:
-    facts = structs.replace(facts, files=facts.files | {path.name: digest(path) for path in made})
-    publish([*made, *unlisted], folder(kernel))
-    save(folder(kernel) / _FACTS, facts)
+    facts = structs.replace(
+        facts, files=facts.files | {path.name: digests.of_file(path) for path in made}
+    )
+    cache.publish([*made, *unlisted], folder(kernel))
+    digests.save(folder(kernel) / _FACTS, facts)
     return facts
 
 
@@ -329,12 +321,12 @@ def _adopt(kernel: Kernel) -> _Facts:
     from . import unsealed
 
     home = folder(kernel)
-    with scratch() as work:
+    with cache.scratch() as work:
         config, symbols = unsealed.config(home / "config"), unsealed.symbols(home / "System.map")
         facts, made = _unpack(image(kernel), str(image(kernel)), work, config, symbols)
         files = {}
         if unsealed.is_whole_gzip(home / _MODULES):
-            files[_MODULES] = digest(home / _MODULES)
+            files[_MODULES] = digests.of_file(home / _MODULES)
         unproven, given = facts.given, (*facts.given, *files)
         for name in ("config", "System.map", _MODULES):
             if (home / name).exists() and name not in files and work / name not in made:

@@ -15,6 +15,7 @@ from kerndrift_analysis.formats.profiles import canonical
 from kerndrift_analysis.formats.records import Kernel
 
 from .. import image, store
+from ..host import cache
 
 _WORD = 2**64
 _KERNEL_BASE = 0xFFFFFFFF80000000
@@ -111,7 +112,7 @@ def changed_functions(base: Kernel, new: Kernel) -> tuple[str, ...] | None:
     for kernel in (base, new):
         if not (symbols := store.system_map(kernel)):
             return None
-        with store.scratch() as work:
+        with cache.scratch() as work:
             if not (elf := store.fast_image(kernel)):
                 image.read(store.image(kernel), kernel.name, elf := work / "vmlinux")
             if not elf.exists():

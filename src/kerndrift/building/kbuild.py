@@ -19,9 +19,10 @@ from elftools.elf.elffile import ELFFile
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Kernel
 
-from .. import digests, machine, store
-from ..paths import binary, cache_dir
-from ..progress import duration
+from .. import store
+from ..host import cache, digests, locks
+from ..host.paths import binary, cache_dir
+from ..host.progress import duration
 from ..targets import HostFault
 from . import compatibility, wrappers
 from .compiler import SETUP, Compiler, named
@@ -166,7 +167,7 @@ class _Workshop:
         return config.read_text()
 
     def store_modules(self, kernel: Kernel) -> None:
-        with store.scratch() as work:
+        with cache.scratch() as work:
             # The machine runs depmod itself.
             where = (f"INSTALL_MOD_PATH={work}", "INSTALL_MOD_STRIP=1", "DEPMOD=true")
             self.make(*where, "modules_install")
@@ -198,11 +199,11 @@ def _workshop(
             "other special characters in a path. Set XDG_CACHE_HOME to a plainer one."
         )
     log = repo.home / "logs" / f"{key[:16]}.log"
-    with store.writing(repo.home / "output"):
+    with cache.writing(repo.home / "output"):
         log.parent.mkdir(parents=True, exist_ok=True)
-        with machine.locked(repo.home / "lock", fcntl.LOCK_EX, "another build", say) as lock:
+        with locks.locked(repo.home / "lock", fcntl.LOCK_EX, "another build", say) as lock:
             log.write_bytes(b"")
-            with machine.shared(say), digests.guarded(repo.home, ("output", "index"), "built"):
+            with locks.shared(say), digests.guarded(repo.home, ("output", "index"), "built"):
                 yield _Workshop(repo, lock, log, cc, compatibility.line_of(repo, tree))
 
 

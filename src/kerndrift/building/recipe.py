@@ -9,8 +9,8 @@ from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.formats import kconfig
 from kerndrift_analysis.formats.records import Config
 
-from ..paths import data_dir
-from ..progress import say_once
+from ..host.paths import data_dir
+from ..host.progress import say_once
 
 SMALL = "small"
 # The one fragment that spans versions, and so may name options that a kernel lacks.

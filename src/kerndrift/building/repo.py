@@ -16,8 +16,8 @@ from pathlib import Path
 
 from kerndrift_analysis.base.errors import InputError, suggest
 
-from .. import digests, machine, store
-from ..paths import cache_dir
+from ..host import cache, digests, locks
+from ..host.paths import cache_dir
 
 _NO_SIDE_EFFECTS = (
     *("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.splitIndex=false"),
@@ -75,7 +75,7 @@ class Repo:
     @property
     def home(self) -> Path:
         """Where it is built. Each Slurm node has its own, or all would wait for one lock."""
-        node = machine.slurm_node()
+        node = locks.slurm_node()
         return self._common / "nodes" / node if node else self._common
 
     def run(
@@ -86,7 +86,7 @@ class Repo:
         into: Path | None = None,
     ) -> bytes:
         """Run git. With `into`, that folder stands in for the work tree."""
-        with store.writing():
+        with cache.writing():
             (self._common / "objects/info").mkdir(parents=True, exist_ok=True)
         digests.check_git_objects(self._common / "objects")
         quoted = str(self.objects).replace("\\", "\\\\").replace('"', '\\"')
@@ -143,7 +143,7 @@ class Repo:
 
     @contextmanager
     def _index(self) -> Iterator[Path]:
-        with store.scratch() as work:
+        with cache.scratch() as work:
             yield work / "index"
 
     def snapshot(self) -> str:

@@ -7,7 +7,7 @@ import sys
 import msgspec
 
 from .. import qemus, sources
-from ..progress import say
+from ..host.progress import say
 
 EXIT_LIMIT = 1
 EXIT_USAGE = 2

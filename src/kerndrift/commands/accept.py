@@ -15,9 +15,9 @@ from kerndrift_analysis.formats.records import FORMAT
 from kerndrift_analysis.formats.runs import read_stored
 
 from ..building.repo import Repo, open_repo
+from ..host.progress import say
 from ..lab import ledger, night, wording
 from ..lab.ledger import Acceptance, Regression
-from ..progress import say
 from ..sources import git
 from . import print_json
 

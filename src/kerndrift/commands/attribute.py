@@ -13,8 +13,8 @@ from kerndrift_analysis.search.attribution import Attribution
 from kerndrift_analysis.search.costs import Costs, costs
 
 from .. import causes, models, reporting, runfolder
+from ..host.progress import say
 from ..plan import Plan
-from ..progress import say
 from ..search import costing, session
 from ..variants import RUNNING
 from . import EXIT_FAILED, _plan_options, audit, positive, print_json, source_options

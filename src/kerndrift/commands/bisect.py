@@ -8,7 +8,7 @@ from kerndrift_analysis.search.bisection_text import report
 
 from .. import models, runfolder
 from ..building.repo import open_repo
-from ..progress import say
+from ..host.progress import say
 from ..search import session
 from ..search.prober import Prober
 from ..search.spaces import Point

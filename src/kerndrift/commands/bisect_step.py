@@ -10,8 +10,8 @@ from kerndrift_analysis.formats.records import FORMAT
 
 from .. import runfolder
 from ..building.repo import Repo, open_repo
-from ..paths import cache_dir
-from ..progress import say
+from ..host.paths import cache_dir
+from ..host.progress import say
 from ..search.bisection import oracle_for
 from ..search.spaces import Point
 from ..shelf import key_of

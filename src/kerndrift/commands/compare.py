@@ -15,7 +15,7 @@ from kerndrift_analysis.formats import runs
 from kerndrift_analysis.formats.runs import Run
 
 from .. import models
-from ..progress import say
+from ..host.progress import say
 from . import EXIT_FAILED, EXIT_LIMIT, percentage, print_json
 
 

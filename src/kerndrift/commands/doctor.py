@@ -10,9 +10,10 @@ from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.text import console
 from kerndrift_analysis.formats.records import FORMAT, Kernel, Request, Settings, Task, Variant
 
-from .. import noise, qemus, sources, store, targets
-from ..paths import cache_dir
-from ..progress import say
+from .. import noise, qemus, sources, targets
+from ..host import cache
+from ..host.paths import cache_dir
+from ..host.progress import say
 from ..sources import debian
 from ..targets import kvm, local
 from . import EXIT_FAILED, add_source_options, print_json, source_options
@@ -47,7 +48,7 @@ def _try_target(target: str, kernel: Kernel | None) -> str:
 
 
 def _cache() -> str:
-    with store.scratch() as work:
+    with cache.scratch() as work:
         free = shutil.disk_usage(work).free / 1e9
     if free < _ENOUGH_GIGABYTES:
         raise InputError(

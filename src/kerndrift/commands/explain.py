@@ -18,7 +18,7 @@ from kerndrift_analysis.explain.calltree import Call
 from kerndrift_analysis.formats import runs
 
 from .. import catalog, models, reporting, runfolder
-from ..progress import say
+from ..host.progress import say
 from ..targets import _plugin
 from ..variants import require_single
 from . import _plan_options, percentage, positive, print_json, source_options

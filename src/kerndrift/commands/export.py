@@ -13,7 +13,7 @@ from kerndrift_analysis.formats import runs
 from kerndrift_analysis.formats.records import FORMAT
 
 from .. import models
-from ..progress import say
+from ..host.progress import say
 from . import percentage, print_json
 
 _TRACE_EVENT = "trace-event"

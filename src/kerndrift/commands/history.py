@@ -11,7 +11,7 @@ from kerndrift_analysis.base.text import console, percent, printable
 from kerndrift_analysis.formats.nights import NIGHTS_FOLDER, Night
 
 from .. import catalog
-from ..progress import say
+from ..host.progress import say
 from . import EXIT_LIMIT, percentage, print_json
 
 

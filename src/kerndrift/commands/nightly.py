@@ -8,11 +8,12 @@ from msgspec import structs
 
 from kerndrift_analysis.base.errors import InputError, WorkError
 
-from .. import models, reporting, store
+from .. import models, reporting
 from .. import plan as plans
+from ..host import cache
+from ..host.progress import say
 from ..lab import announcing
 from ..lab.routine import Routine
-from ..progress import say
 from . import EXIT_FAILED, EXIT_LIMIT, _plan_options, add_source_options, print_json, source_options
 
 
@@ -70,7 +71,7 @@ def _test(plan: plans.Plan, today: str, json: bool) -> int:
     test = announcing.Announcement(
         id="test", kind="test", night=today, subject=subject, text=f"{subject}\n"
     )
-    with store.scratch() as work:
+    with cache.scratch() as work:
         announcing.queue(work, test)
         if problems := list(announcing.deliver(work, test, channels)):
             raise WorkError(f"{'; '.join(problems)}. Correct that in [nightly].")

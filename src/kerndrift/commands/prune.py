@@ -10,9 +10,9 @@ from pathlib import Path
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import FORMAT
 
-from .. import pruning
-from ..paths import cache_dir
-from ..progress import say
+from ..host import pruning
+from ..host.paths import cache_dir
+from ..host.progress import say
 from . import print_json
 
 _SECONDS = {"h": 3600, "d": 86400, "w": 7 * 86400}

@@ -11,7 +11,7 @@ from kerndrift_analysis.base.files import naming, write_atomically
 from kerndrift_analysis.formats.records import FORMAT
 
 from .. import models
-from ..progress import say
+from ..host.progress import say
 from . import print_json
 
 if TYPE_CHECKING:

@@ -13,8 +13,8 @@ from kerndrift_analysis.compare.verdicts import compare_run
 from kerndrift_analysis.formats.records import FORMAT, Request
 
 from .. import catalog, models, reboots, reporting, resolve, rounds, runfolder, targets
+from ..host.progress import say
 from ..plan import Plan
-from ..progress import say
 from . import EXIT_FAILED, _plan_options, compare, print_json, source_options
 
 

@@ -8,7 +8,7 @@ from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.formats.records import FORMAT
 
-from ..progress import say
+from ..host.progress import say
 from . import print_json
 
 

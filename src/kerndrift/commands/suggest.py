@@ -17,7 +17,7 @@ from kerndrift_analysis.suggest import summaries
 from kerndrift_analysis.suggest.summaries import Row, Table
 
 from .. import tomlfile
-from ..paths import data_dir
+from ..host.paths import data_dir
 from . import percentage, print_json
 
 _Basis = Literal["time", "calls"]

@@ -14,7 +14,7 @@ from kerndrift_analysis.base.terminal import print_lines
 from kerndrift_analysis.formats.runs import TRACE_NAME
 
 from .. import catalog, recording, runfolder
-from ..progress import say
+from ..host.progress import say
 from . import EXIT_FAILED, _plan_options, percentage, positive, print_json
 
 _POLL_SECONDS = 0.25

@@ -5,7 +5,7 @@ import shlex
 
 from kerndrift_analysis.formats.records import FORMAT
 
-from ..paths import binary
+from ..host.paths import binary
 from . import print_json
 
 

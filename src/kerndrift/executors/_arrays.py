@@ -12,8 +12,8 @@ from pathlib import Path
 from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.base.files import write_atomically
 
-from .. import progress
-from ..paths import cache_dir
+from ..host import progress
+from ..host.paths import cache_dir
 from ..plan import Lab
 from . import _sbatch
 from ._sbatch import NoAnswer, Task

@@ -14,8 +14,9 @@ from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.formats.records import FAILURES, Boot, Request
 
-from .. import catalog, digests, progress, targets
-from ..paths import cache_dir
+from .. import catalog, targets
+from ..host import digests, progress
+from ..host.paths import cache_dir
 from ..shelf import key_of
 from ..targets import HostFault, Outcome, Watch, _faults, local
 

@@ -11,10 +11,11 @@ import msgspec
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Kernel
 
-from .. import machine, sources, store
+from .. import sources, store
 from ..building import kbuild, tarball, variant
 from ..building.repo import Repo, open_repo
-from ..paths import cache_dir
+from ..host import locks
+from ..host.paths import cache_dir
 from ..plan import Plan
 from ..shelf import key_of
 from ..sources import debian_source, git
@@ -79,7 +80,7 @@ def compile_all(
     name = key_of([plan.table(), str(Path.cwd())])
     lock = cache_dir() / "slurm" / f"{name}.lock"
     with (
-        machine.locked(lock, fcntl.LOCK_EX, "the same plan's builds", options.say),
+        locks.locked(lock, fcntl.LOCK_EX, "the same plan's builds", options.say),
         closing(Arrays(name, plan.lab)) as arrays,
     ):
         options.say(f"Building {len(items)} kernel{'s' * (len(items) != 1)} with Slurm")

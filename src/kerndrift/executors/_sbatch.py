@@ -10,7 +10,7 @@ from pathlib import Path
 
 from kerndrift_analysis.base.errors import InputError, WorkError
 
-from ..paths import cache_dir
+from ..host.paths import cache_dir
 
 _OURS = {
     *("array", "chdir", "clusters", "cluster", "error", "export", "job-name", "nodes", "ntasks"),

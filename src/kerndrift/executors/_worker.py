@@ -12,7 +12,8 @@ import msgspec
 from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.formats.records import Request
 
-from .. import machine, payload, progress, store, targets
+from .. import payload, store, targets
+from ..host import locks, progress
 from ..targets import HostFault, Outcome, Watch
 from . import _boot
 from ._spool import ATTEMPTS, SHARING, BootItem, BuildItem, Order, Reply, Spool, appears
@@ -24,7 +25,7 @@ _LEAST_DOUBT_SECONDS = 0.2
 
 
 def _files(request: Request) -> Iterator[Path]:
-    from ..programs import shelf
+    from ..host import program_cache
 
     if kernel := request.variant.kernel:
         yield store.folder(kernel) / "kernel.json"
@@ -32,7 +33,7 @@ def _files(request: Request) -> Iterator[Path]:
         if program.run and not kernel:
             yield from (Path(program.folder), Path(program.run[0]))
         else:
-            yield shelf.folder(program)
+            yield program_cache.folder(program)
 
 
 def _require(*paths: Path) -> None:
@@ -67,7 +68,7 @@ def _measure(item: BootItem, node: str) -> Reply:
         raise InputError(f"kerndrift-bench is another build than the run's. {SHARING}")
     _require(*_files(request))
     notes: list[str] = []
-    with (machine.alone if _boot.is_timed(request) else machine.shared)(progress.say):
+    with (locks.alone if _boot.is_timed(request) else locks.shared)(progress.say):
         targets.get(request.variant.target).prepare(request, Watch(), notes.append)
         if item.fresh or not (outcome := _boot.recall(request)):
             outcome = _undisturbed(request)
@@ -135,7 +136,7 @@ def main() -> str | None:
     index = int(os.environ["SLURM_ARRAY_TASK_ID"])
     restarts = int(os.environ.get("SLURM_RESTART_COUNT", "0"))
     try:
-        return work(Path(sys.argv[1]), index, machine.slurm_node(), restarts) or None
+        return work(Path(sys.argv[1]), index, locks.slurm_node(), restarts) or None
     except KeyboardInterrupt:
         return "cancelled"
 

@@ -11,7 +11,8 @@ from kerndrift_analysis.base.files import growing
 from kerndrift_analysis.formats.records import Request
 from kerndrift_analysis.formats.runs import TRACE_NAME
 
-from .. import machine, progress, targets
+from .. import targets
+from ..host import locks, progress
 from ..plan import Lab
 from ..shelf import Shelf, key_of
 from ..targets import HostFault, Watch
@@ -66,7 +67,7 @@ class Local:
         stop = threading.Event()
         workers = self._lab.jobs or len(os.sched_getaffinity(0))
         workers = MOST_AT_THE_TURNSTILE if exclusive else workers
-        held = (machine.alone if exclusive else machine.shared)(progress.say)
+        held = (locks.alone if exclusive else locks.shared)(progress.say)
         with held, ThreadPoolExecutor(workers) as pool:
             try:
                 yield pool, stop

@@ -9,7 +9,8 @@ from msgspec import structs
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Boot, Request
 
-from .. import payload, progress
+from .. import payload
+from ..host import progress
 from ..plan import Lab
 from ..shelf import Shelf, key_of
 from ..targets import Outcome

@@ -16,7 +16,7 @@ from kerndrift_analysis.formats.records import Kernel, Lock, Variant
 
 from .. import configs, resolve, sources, variants
 from ..building.repo import environment, open_repo
-from ..paths import binary
+from ..host.paths import binary
 from ..plan import Plan
 from ..sources import _index, git
 

@@ -12,7 +12,8 @@ from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.nights import NIGHTS_FOLDER, Night
 from kerndrift_analysis.formats.records import FORMAT
 
-from .. import folders, pruning, sources
+from .. import folders, sources
+from ..host import pruning
 from ..plan import Plan
 from . import announcing, following, ledger, night, wording
 from .announcing import Announcement

@@ -13,8 +13,8 @@ from msgspec import structs
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Program
 
+from ..host import program_cache
 from ..plan import Command
-from . import shelf
 
 _LARGEST = 1 << 30
 _LONGEST_LINE = 8000
@@ -152,7 +152,7 @@ def gather(name: str, command: Command, keep: bool) -> Program:
             if beside and os.path.exists(word):  # noqa: PTH110
                 luggage.take(Path(word))
         folder = luggage.reach(Path.cwd())
-        found = (shelf.add if keep else shelf.describe)(luggage.files)
+        found = (program_cache.add if keep else program_cache.describe)(luggage.files)
     except OSError as error:
         raise InputError(
             f"cannot read {error.filename}, which {name} needs: {error.strerror}. Check the path."

@@ -12,11 +12,10 @@ from msgspec import Struct, structs
 from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.formats.records import Program
 
-from .. import store
-from ..paths import cache_dir
+from ..host import cache, digests, program_cache
+from ..host.paths import cache_dir
 from ..sources import Options, _index
 from ..sources._index import Index, Package, PackageGone
-from . import shelf
 
 _LIBRARY_PACKAGE = r"(?:lib|zlib)\S+"
 _LIBRARY = r"(usr/)?lib/x86_64-linux-gnu/[^/]+\.so[.\w]*"
@@ -35,16 +34,20 @@ def fetch(wanted: str, options: Options) -> Program:
     that ends in `?` is one that only some versions of its package have.
     """
     memo = cache_dir() / "programs" / f"{hashlib.sha256(wanted.encode()).hexdigest()[:16]}.json"
-    known = store.load(memo, _Fetched, or_unsealed=True)
+    known = digests.load(memo, _Fetched, or_unsealed=True)
     started = time.time()
-    if known and shelf.has(known.program) and not (options.refresh and wanted not in _refreshed):
+    if (
+        known
+        and program_cache.has(known.program)
+        and not (options.refresh and wanted not in _refreshed)
+    ):
         return known.program
     index = _index.current(options, insist=lambda: True)
     try:
         program = _unpacked(wanted, index, options)
     except PackageGone:
         program = _unpacked(wanted, _index.newer_than(started, options), options)
-    store.save(memo, _Fetched(program=program))
+    digests.save(memo, _Fetched(program=program))
     _refreshed.add(wanted)
     return program
 
@@ -120,7 +123,7 @@ def _unpacked(wanted: str, index: Index, options: Options) -> Program:
     optional = {Path(path).name[:-1] for _, path in paths if path.endswith("?")}
     offered: dict[str, Path] = {}
     files: dict[str, Path] = {}
-    with store.scratch() as work:
+    with cache.scratch() as work:
         for package in _dependencies(roots, packages):
             deb = _apt.download(package, work, lambda line: None)
             for name, copy in archives.extract(deb, package.name, pattern, work).items():
@@ -131,5 +134,5 @@ def _unpacked(wanted: str, index: Index, options: Options) -> Program:
                 needed = {library for name in found for library in _dynamic(offered[name])[1]}
                 missing = (missing | needed) - files.keys()
             if not missing:
-                return structs.replace(shelf.add(files), origin=origin)
+                return structs.replace(program_cache.add(files), origin=origin)
     raise InputError(f"Debian's {origin} lack {min(missing)}. Upgrade kerndrift.")

@@ -11,7 +11,7 @@ from pathlib import Path
 from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.base.text import printable
 
-from ..paths import binary
+from ..host.paths import binary
 from .address import Address
 
 HOME = "/kerndrift.lab"

@@ -8,7 +8,7 @@ import tarfile
 from kerndrift_analysis.formats.records import Request
 
 from .. import payload
-from ..paths import binary
+from ..host.paths import binary
 from ..targets import Outcome, Watch, _process
 from ..targets._process import MemoryFile
 from .claim import Claim

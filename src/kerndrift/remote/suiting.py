@@ -8,9 +8,9 @@ from msgspec import Struct
 from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.formats import kconfig
 
-from .. import digests
 from ..building.recipe import Recipe
-from ..paths import cache_dir
+from ..host import digests
+from ..host.paths import cache_dir
 from ..plan import Lab
 from ..sources import Machine
 from . import address, survey

@@ -18,7 +18,8 @@ from kerndrift_analysis.search.attribution import Attribution
 from kerndrift_analysis.search.bisection import Bisection
 from kerndrift_analysis.search.bisection_text import report
 
-from .. import catalog, configs, payload, pruning, resolve, runfolder, sources, targets, variants
+from .. import catalog, configs, payload, resolve, runfolder, sources, targets, variants
+from ..host import pruning
 from ..measure import Measurer
 from ..plan import Plan
 from ..targets import HostFault

@@ -16,7 +16,7 @@ from urllib.parse import quote
 
 from kerndrift_analysis.base.errors import InputError
 
-from .. import cache, digests
+from ..host import cache, digests
 from ._index import ListDamaged, MirrorUnusable, NoMirror, Package, PackageGone, PackageList
 
 _HELPER = "/usr/lib/apt/apt-helper"

@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from kerndrift_analysis.base.errors import InputError
 
-from .. import store
-from ..paths import cache_dir
+from ..host import digests
+from ..host.paths import cache_dir
 from . import Options
 
 KEPT = r"linux-(?:(?:image|binary|base)-\d\S*-cloud-amd64|(?:config|source)-\d\S*)"
@@ -67,7 +67,7 @@ class _Failure(Struct, frozen=True, kw_only=True):
 
 def stored(options: Options) -> Index | None:
     """Return the index as last read, however old."""
-    return store.load(_folder(options) / "index.json", Index)
+    return digests.load(_folder(options) / "index.json", Index)
 
 
 def current(options: Options, insist: Callable[[], bool]) -> Index:
@@ -83,7 +83,7 @@ def current(options: Options, insist: Callable[[], bool]) -> Index:
         index = stored(options)
         if index and 0 <= now - index.time < _MAX_AGE_SECONDS:
             return index
-        failure = store.load(_folder(options) / "failure.json", _Failure)
+        failure = digests.load(_folder(options) / "failure.json", _Failure)
         if failure and 0 <= now - failure.time < _RETRY_SECONDS and not insist():
             raise MirrorUnusable(failure.message)
     return newer_than(now, options)
@@ -102,12 +102,12 @@ def newer_than(moment: float, options: Options) -> Index:
             lists = _apt.update(folder, _mirror(options), options.say, hurry=index is not None)
             packages = _apt.scan(lists, KEPT)
             index = Index(time=time.time(), lists=lists, packages=packages)
-            store.save(folder / "index.json", index)
+            digests.save(folder / "index.json", index)
             (folder / "failure.json").unlink(missing_ok=True)
     except NoMirror:
         raise
     except MirrorUnusable as error:
-        store.save(folder / "failure.json", _Failure(time=time.time(), message=str(error)))
+        digests.save(folder / "failure.json", _Failure(time=time.time(), message=str(error)))
         raise
     return index
 

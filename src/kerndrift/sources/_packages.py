@@ -8,6 +8,7 @@ from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Kernel
 
 from .. import archives, store
+from ..host import cache, digests
 
 _KIND = r"(vmlinuz|config|System\.map)"
 _WANTED = rf"boot/{_KIND}-([^/]+)|(?:usr/)?lib/modules/([^/]+)/{_KIND}"
@@ -23,7 +24,7 @@ class _File:
 
 def add(packages: list[Path], label: str, kconfig: str | None = None) -> Kernel:
     """Store the kernel that `packages` hold between them. Errors call them `label`."""
-    with store.scratch() as work:
+    with cache.scratch() as work:
         files = []
         for package in packages:
             called = label if len(packages) == 1 else f"{package.name} in {label}"
@@ -31,7 +32,7 @@ def add(packages: list[Path], label: str, kconfig: str | None = None) -> Kernel:
                 match = re.fullmatch(_WANTED, name)
                 assert match
                 files.append(_File(match[1] or match[4], match[2] or match[3], package, copy))
-        images = list({store.digest(f.copy): f for f in files if f.kind == "vmlinuz"}.values())
+        images = list({digests.of_file(f.copy): f for f in files if f.kind == "vmlinuz"}.values())
         if not images:
             raise InputError(
                 f"{label} holds no kernel image. Name the package with vmlinuz in it "
@@ -55,7 +56,7 @@ def add_modules(kernel: Kernel, packages: list[Path], label: str, source_sha256:
     if store.has_modules_of(kernel, source_sha256):
         return
     home = rf"(?:usr/)?lib/modules/{re.escape(kernel.release)}/"
-    with store.scratch() as work:
+    with cache.scratch() as work:
         files: dict[str, Path] = {}
         for package in packages:
             found = archives.extract(package, label, rf"{home}(?:{store.MODULE_FILE})", work)

@@ -15,8 +15,9 @@ from msgspec import Struct, structs
 from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.formats.records import Kernel
 
-from .. import digests, store
-from ..paths import cache_dir
+from .. import store
+from ..host import cache, digests
+from ..host.paths import cache_dir
 from . import Listing, Options, _index
 from ._index import Index, ListDamaged, MirrorUnusable, NoMirror, Package, PackageGone, PackageList
 
@@ -150,13 +151,13 @@ def fetch_package(name: str, options: Options, version: str | None = None) -> Pa
         package = max(fitting, key=lambda p: version_key(p.version))
         path = folder / f"{package.version}.deb"
         if not (path.is_file() and digests.check(path, package.sha256, "fetched")):
-            with store.scratch() as work:
+            with cache.scratch() as work:
                 done = _apt.download(package, work, options.say).rename(work / path.name)
-                store.publish([done], folder)
-        store.save(path.with_suffix(".json"), _Download(sha256=package.sha256))
+                cache.publish([done], folder)
+        digests.save(path.with_suffix(".json"), _Download(sha256=package.sha256))
         return path
 
-    if version and (path := cached()) and store.load(path.with_suffix(".json"), _Download):
+    if version and (path := cached()) and digests.load(path.with_suffix(".json"), _Download):
         return path
     started = time.time()
     try:
@@ -173,7 +174,7 @@ def fetch_package(name: str, options: Options, version: str | None = None) -> Pa
 
 def _may_be_sound(deb: Path) -> bool:
     """One without a digest still has its compression's checksums, which unpacking checks."""
-    known = store.load(deb.with_suffix(".json"), _Download)
+    known = digests.load(deb.with_suffix(".json"), _Download)
     return not known or digests.check(deb, known.sha256, "fetched")
 
 
@@ -246,7 +247,7 @@ def _obtain(package: Package, index: Index, options: Options) -> Kernel:
         )
         return next(same, None)
 
-    with store.scratch() as work:
+    with cache.scratch() as work:
         debs, kconfig = [_apt.download(package, work, options.say)], None
         if package.name.startswith("linux-binary-"):  # These hold the image and nothing else.
             if base := sibling(package.name.replace("binary", "base", 1)):
@@ -259,7 +260,7 @@ def _obtain(package: Package, index: Index, options: Options) -> Kernel:
             if apart := sibling(re.sub("image|binary", "modules", package.name, count=1)):
                 debs.append(_apt.download(apart, work, options.say))
             _packages.add_modules(kernel, debs, _origin(package), package.sha256)
-    store.save(
+    digests.save(
         _cached_path(package.version, options), _Cached(package=package, sha256=kernel.sha256)
     )
     return _described(kernel, package)
@@ -347,7 +348,7 @@ def _cached_path(version: str, options: Options) -> Path:
 
 
 def _entry(path: Path) -> _Cached | None:
-    entry = store.load(path, _Cached, or_unsealed=True)
+    entry = digests.load(path, _Cached, or_unsealed=True)
     return entry if entry and entry.package.version == path.stem else None
 
 
@@ -358,14 +359,14 @@ def _recall(version: str, options: Options, package_sha256: str | None = None) -
         return None
     kernel = store.find(cached.sha256)
     # An entry without a digest must at least lead to the release that its package is named for.
-    if kernel and (cached.package.name.endswith(kernel.release) or store.load(path, _Cached)):
+    if kernel and (cached.package.name.endswith(kernel.release) or digests.load(path, _Cached)):
         return _described(kernel, cached.package)
     return None
 
 
 def _is_complete(kernel: Kernel, version: str, options: Options) -> bool:
     """If not, its package is fetched again where that can be done."""
-    cached = store.load(_cached_path(version, options), _Cached)
+    cached = digests.load(_cached_path(version, options), _Cached)
     if not cached or store.is_adopted(kernel):
         return False
     return not options.machine or store.has_modules_of(kernel, cached.package.sha256)

@@ -7,11 +7,12 @@ from pathlib import Path
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Kernel
 
-from .. import archives, cache, digests
+from .. import archives
 from ..building import tarball
 from ..building.repo import Repo, environment, open_repo
 from ..building.variant import built
-from ..paths import cache_dir
+from ..host import cache, digests
+from ..host.paths import cache_dir
 from . import Options, debian
 
 BUILDS = True

@@ -8,6 +8,7 @@ from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.formats.records import Kernel
 
 from .. import store
+from ..host import digests
 from . import Listing, Options, path
 
 ROOT = Path("/")
@@ -45,6 +46,6 @@ def _images() -> dict[str, Path]:
 
 def _is_cached(image: Path) -> bool:
     try:
-        return store.may_have(store.digest(image))
+        return store.may_have(digests.of_file(image))
     except OSError:
         return False

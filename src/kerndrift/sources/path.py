@@ -12,7 +12,8 @@ from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.formats.records import Kernel
 
 from .. import archives, store
-from ..progress import say_once
+from ..host import cache, digests
+from ..host.progress import say_once
 from . import Options, source_names, split_checksum
 
 _BZIMAGE = "arch/x86/boot/bzImage"
@@ -48,7 +49,7 @@ def resolve(name: str, options: Options) -> list[Kernel]:
             ) from error
     # What sha256sum prints for a wrapped image is not the kernel's identity, but will do too.
     if checksum not in (None, kernel.sha256) and not (
-        path.is_file() and store.digest(path) == checksum
+        path.is_file() and digests.of_file(path) == checksum
     ):
         raise InputError(
             f"the image in {typed} has changed: its checksum is {kernel.sha256}, not {checksum}. "
@@ -94,7 +95,7 @@ def _add_packages(packages: list[Path], label: str, options: Options) -> Kernel:
     for package in packages:
         archives.require_within_limit(package, label)
     # Hashing the packages takes a fraction of the time that unpacking them again would.
-    key = hashlib.sha256("".join(map(store.digest, packages)).encode()).hexdigest()
+    key = hashlib.sha256("".join(map(digests.of_file, packages)).encode()).hexdigest()
     kernel = store.recall(key)
     if kernel is None:
         kernel = _packages.add(packages, label)
@@ -133,7 +134,7 @@ def _built_image(tree: Path, options: Options) -> Path:
     from .. import image
 
     # Copying a tree also reorders its times, so let the contents decide.
-    with store.scratch() as work:
+    with cache.scratch() as work:
         old, new = (image.read(p, str(p), work / "vmlinux").build_id for p in (bzimage, vmlinux))
     if old is None or old == new:
         return bzimage

@@ -9,6 +9,7 @@ from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Kernel
 
 from .. import store
+from ..host import cache, digests
 from . import Options, split_checksum
 
 _TIMEOUT_SECONDS = 30
@@ -42,10 +43,10 @@ def _fetch(url: str, checksum: str, options: Options) -> Kernel:
     if options.offline and not url.startswith("file:"):
         raise InputError(f"{url} is not cached. Go online to download it.")
     options.say(f"Downloading {url}")
-    with store.scratch() as work:
+    with cache.scratch() as work:
         path = work / "download"
         _download(url, path)
-        if (actual := store.digest(path)) != checksum:
+        if (actual := digests.of_file(path)) != checksum:
             raise InputError(
                 f"{url} has the checksum {actual}, not {checksum}. Nothing was kept. "
                 "Check the URL and the checksum with whoever published them."

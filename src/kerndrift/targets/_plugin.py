@@ -12,9 +12,10 @@ from kerndrift_analysis.formats import profiles
 from kerndrift_analysis.formats.profiles import Profile
 from kerndrift_analysis.formats.records import KERNEL_ONLY, Cost, Kernel, Metric, Result
 
-from .. import digests, qemus, store
-from ..paths import binary
-from ..progress import say_once
+from .. import qemus, store
+from ..host import digests
+from ..host.paths import binary
+from ..host.progress import say_once
 from . import Outcome, Watch, _qemu
 
 LOST = (

@@ -18,7 +18,7 @@ from kerndrift_analysis.base.files import naming
 from kerndrift_analysis.formats.records import Boot, Request, Result, Status
 
 from .. import payload
-from ..paths import binary
+from ..host.paths import binary
 from . import HostFault, Stopped, Watch, _faults
 from ._divider import Divider
 

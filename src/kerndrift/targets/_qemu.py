@@ -9,7 +9,7 @@ from msgspec import structs
 from kerndrift_analysis.formats.records import Request
 
 from .. import payload, qemus
-from ..paths import binary
+from ..host.paths import binary
 from . import Outcome, Watch, _process
 from ._process import Ending, MemoryFile
 

@@ -8,7 +8,7 @@ from msgspec import structs
 from kerndrift_analysis.formats.records import Kernel, Request
 
 from .. import payload, qemus, store
-from ..progress import say_once
+from ..host.progress import say_once
 from . import Outcome, Watch, _plugin, _qemu
 from ._process import MemoryFile
 

@@ -11,7 +11,8 @@ from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Kernel, Request, Settings, Variant
 
 from .. import payload, qemus, store
-from ..paths import cache_dir
+from ..host import digests
+from ..host.paths import cache_dir
 from . import Outcome, QemuFailed, Watch, _qemu, _vcpus, count, local
 
 # With KVM a guest is up in about a second, which leaves a wide margin.
@@ -59,7 +60,7 @@ def _setup() -> str:
 
 def known_problem() -> str | None:
     """Return why KVM is unusable, "" if it works, or None if only a trial can tell."""
-    trial = store.load(cache_dir() / "kvm.json", _Trial)
+    trial = digests.load(cache_dir() / "kvm.json", _Trial)
     if trial and trial.setup == _setup() and not trial.problem:
         return ""
     if not os.environ.get("KERNDRIFT_QEMU") and not os.access("/dev/kvm", os.R_OK | os.W_OK):
@@ -84,7 +85,7 @@ def problem(kernel: Kernel, say: Callable[[str], None], again: bool = False) -> 
         found = f"a guest with KVM did not start: {fault}"
     # A kernel that does not boot under emulation either says nothing about KVM.
     if not found or count.TARGET.perform(empty, Watch()).boot.status == "ok":
-        store.save(cache_dir() / "kvm.json", _Trial(setup=_setup(), problem=found))
+        digests.save(cache_dir() / "kvm.json", _Trial(setup=_setup(), problem=found))
     return found
 
 

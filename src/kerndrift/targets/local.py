@@ -8,7 +8,7 @@ from kerndrift_analysis.base.errors import WorkError
 from kerndrift_analysis.formats.records import Environment, Request, Settings, Variant
 
 from .. import payload
-from ..paths import binary
+from ..host.paths import binary
 from . import Outcome, Watch, _process
 from ._process import MemoryFile
 

@@ -9,6 +9,7 @@ from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Kernel, Request
 
 from .. import store
+from ..host import cache
 from ..plan import Lab
 from ..remote import address
 from ..remote.connection import Connection
@@ -21,7 +22,7 @@ def _build_id(kernel: Kernel) -> str:
     """Return what tells this image from other builds of its release, or refuse the image."""
     from .. import image
 
-    with store.scratch() as work:
+    with cache.scratch() as work:
         contents = image.read(store.image(kernel), kernel.name, work / "vmlinux")
     if contents.is_elf:
         raise InputError(

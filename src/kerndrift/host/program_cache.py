@@ -11,8 +11,8 @@ from pathlib import Path
 from kerndrift_analysis.base.errors import WorkError
 from kerndrift_analysis.formats.records import Program
 
-from .. import cache, digests
-from ..paths import cache_dir
+from . import cache, digests
+from .paths import cache_dir
 
 
 def folder(program: Program) -> Path:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kerndrift_analysis.base.errors import InputError
 
-_PACKAGE = Path(__file__).resolve().parent
+_PACKAGE = Path(__file__).resolve().parents[1]
 _INSTALLED = (_PACKAGE / "bin").is_dir()
 _CHECKOUT = _PACKAGE.parent.parent
 

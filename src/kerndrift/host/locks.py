@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-from . import store
+from . import cache
 from .paths import cache_dir
 
 
 @contextmanager
 def locked(path: Path, mode: int, rival: str, say: Callable[[str], None]) -> Iterator[int]:
-    with store.writing():
+    with cache.writing():
         path.parent.mkdir(parents=True, exist_ok=True)
         # NFS gives an exclusive lock only to a writer. Elsewhere, reading another's file will do.
         access = os.O_RDONLY if path.exists() and not os.access(path, os.W_OK) else os.O_RDWR

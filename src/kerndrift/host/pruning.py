@@ -14,7 +14,7 @@ from kerndrift_analysis.formats.nights import NIGHT_NAME, NIGHTS_FOLDER, Night
 from kerndrift_analysis.formats.records import Lock
 from kerndrift_analysis.formats.runs import LOCK_NAME, read_stored
 
-from . import machine, store
+from . import cache, locks
 from .paths import cache_dir
 
 Say = Callable[[str], None]
@@ -42,7 +42,7 @@ class Entry:
 
 
 def _lock(mode: int, rival: str, say: Say) -> AbstractContextManager[int]:
-    return machine.locked(cache_dir() / "use.lock", mode, rival, say)
+    return locks.locked(cache_dir() / "use.lock", mode, rival, say)
 
 
 def kept_away(say: Say) -> AbstractContextManager[int]:
@@ -53,7 +53,7 @@ def kept_away(say: Say) -> AbstractContextManager[int]:
 @contextmanager
 def alone(say: Say) -> Iterator[None]:
     # The second lock covers the builds of commands that only fetch.
-    with _lock(fcntl.LOCK_EX, "other kerndrift commands", say), machine.alone(say):
+    with _lock(fcntl.LOCK_EX, "other kerndrift commands", say), locks.alone(say):
         yield
 
 
@@ -145,7 +145,7 @@ def remove(doomed: Iterable[Entry]) -> None:
         if path.is_dir():
             # Moved aside first, so that a kill leaves no half of a kernel or a build.
             aside = cache_dir() / "scratch" / f"pruned-{os.getpid()}-{path.name}"
-            with store.writing():
+            with cache.writing():
                 aside.parent.mkdir(exist_ok=True)
                 path.rename(aside)
             shutil.rmtree(aside, ignore_errors=True)

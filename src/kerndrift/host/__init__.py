@@ -1,0 +1,1 @@
+"""This machine: paths, locks, the cache and progress on the terminal."""
