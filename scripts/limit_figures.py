@@ -22,7 +22,7 @@ from pathlib import Path
 
 import zstandard
 
-from kerndrift import limits
+from kerndrift.spec import limits
 from kerndrift_analysis.base.inputs import MIB
 from kerndrift_analysis.formats import kconfig, stored
 from kerndrift_analysis.suggest import summaries

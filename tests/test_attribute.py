@@ -8,13 +8,14 @@ import shlex
 import pytest
 from msgspec import structs
 
-from kerndrift import causes, configs, fitting, variants
-from kerndrift.plan import Plan
+from kerndrift import fitting, variants
 from kerndrift.search.attribution import Loop, Move
 from kerndrift.search.candidates import Candidates
 from kerndrift.search.gaps import GapOracle
 from kerndrift.search.removals import Remover, system_of
 from kerndrift.search.spaces import Point
+from kerndrift.spec import causes, configs
+from kerndrift.spec.plan import Plan
 from kerndrift_analysis.formats.records import (
     Boot,
     Clock,

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from kerndrift import causes
+from kerndrift.spec import causes
 from kerndrift_analysis.audit.causes import System, judge, state
 from kerndrift_analysis.formats import kconfig
 from kerndrift_analysis.formats.records import Environment

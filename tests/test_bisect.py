@@ -5,8 +5,8 @@ import os
 import pytest
 
 from kerndrift import sources, store
-from kerndrift.plan import Plan
 from kerndrift.search import session
+from kerndrift.spec.plan import Plan
 from kerndrift.targets import Outcome, kvm
 from kerndrift_analysis.formats.records import Boot, Clock, Environment, Metric, Result
 from kernel_files import write

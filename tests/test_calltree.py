@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kerndrift import models
+from kerndrift.spec import models
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.compare.model import EVENTS, INSTRUCTION
 from kerndrift_analysis.explain import calltree, explanation_text

@@ -14,8 +14,8 @@ from conftest import ROOT
 from git_history import History
 from kerndrift import reproducing, sources, variants
 from kerndrift.building import compatibility, compiler, wrappers
-from kerndrift.plan import Plan
 from kerndrift.search import session
+from kerndrift.spec.plan import Plan
 from kerndrift.targets import HostFault
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.compare.sides import Side

@@ -6,8 +6,8 @@ from typing import get_args
 import pytest
 from msgspec import structs
 
-from kerndrift import catalog
 from kerndrift.host.paths import binary
+from kerndrift.spec import catalog
 from kerndrift_analysis.bpf.prices import Kind
 from kerndrift_analysis.bpf.pricing import prices_of
 from kerndrift_analysis.compare.sides import Side

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from kerndrift import configs, models, plan
+from kerndrift.spec import configs, models, plan
 from kerndrift_analysis import history
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats import kconfig, profiles, runs, stored

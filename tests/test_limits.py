@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from kerndrift import configs, limits, plan
+from kerndrift.spec import configs, limits, plan
 from kerndrift_analysis import history
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.inputs import MIB

@@ -24,8 +24,8 @@ from kerndrift import cli, store
 from kerndrift.building import kbuild
 from kerndrift.host import digests
 from kerndrift.lab import following
-from kerndrift.plan import Plan
 from kerndrift.sources import git
+from kerndrift.spec.plan import Plan
 from kerndrift.targets import HostFault, Outcome, count, kvm
 from kerndrift_analysis import history
 from kerndrift_analysis.formats.nights import Measured, Night, Series

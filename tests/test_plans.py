@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import kernel_files
-from kerndrift import configs
+from kerndrift.spec import configs
 
 ROOT = Path(__file__).resolve().parent.parent
 LOCAL = ("run", "--target", "local", "--bench", "getpid", "--samples", 20)

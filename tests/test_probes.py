@@ -6,7 +6,7 @@ import pytest
 
 from browser import chromium, opened, settled
 from conftest import ROOT, Tool, own_cache
-from kerndrift import catalog
+from kerndrift.spec import catalog
 from kerndrift_analysis.formats import profiles
 
 COUNT = ("run", "--target=count", "--boots=1", "--jobs=1", "--out=out")

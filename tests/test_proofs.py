@@ -5,7 +5,7 @@ The texts are those of arch/x86/kernel/cpu/bugs.c, in 5.10 and in 7.3.
 
 import pytest
 
-from kerndrift import configs
+from kerndrift.spec import configs
 from kerndrift_analysis.compare.proof import prove
 from kerndrift_analysis.formats.records import Environment, Variant
 

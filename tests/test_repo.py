@@ -5,10 +5,10 @@ import gzip
 import pytest
 
 from git_history import History
-from kerndrift import configs
 from kerndrift.building import recipe
 from kerndrift.building.repo import GitError, open_repo
 from kerndrift.sources import git
+from kerndrift.spec import configs
 from kerndrift_analysis.base.errors import InputError
 from kernel_files import AWKWARD, write
 

@@ -21,7 +21,7 @@ from kerndrift.executors import _arrays, _sbatch, _worker
 from kerndrift.executors._spool import ATTEMPTS, Order, Reply, Spool
 from kerndrift.host import locks
 from kerndrift.measure import Measurer
-from kerndrift.plan import Lab
+from kerndrift.spec.plan import Lab
 from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.formats.records import Boot, Request, Settings, Variant
 from slurm_cluster import NODES, until

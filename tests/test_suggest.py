@@ -9,8 +9,8 @@ from collections import Counter
 
 import pytest
 
-from kerndrift import catalog
 from kerndrift.commands.suggest import coverage
+from kerndrift.spec import catalog
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.suggest import summaries
 

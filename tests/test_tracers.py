@@ -4,9 +4,10 @@ import subprocess
 
 import pytest
 
-from kerndrift import catalog, sources
+from kerndrift import sources
 from kerndrift.host import program_cache
 from kerndrift.programs import debian
+from kerndrift.spec import catalog
 from kerndrift_analysis.base.errors import InputError
 from test_bench import results as listed
 from test_boots import COUNT

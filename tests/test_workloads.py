@@ -8,10 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from kerndrift import catalog, sources
+from kerndrift import sources
 from kerndrift.host import program_cache
 from kerndrift.host.paths import binary
 from kerndrift.programs import debian
+from kerndrift.spec import catalog
 from test_bench import eventually
 from test_boots import COUNT, cells
 

@@ -9,9 +9,10 @@ from kerndrift_analysis.bpf.pricing import prices_of
 from kerndrift_analysis.compare.sides import Side
 from kerndrift_analysis.formats.runs import Run
 
-from . import catalog, models, plan, sources
+from . import sources
 from .commands import add_source_options, positive, source_options
 from .host.progress import say
+from .spec import catalog, models, plan
 
 SET = "helpers"
 _TIMED_BOOTS = 3

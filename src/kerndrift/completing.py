@@ -9,7 +9,8 @@ import shtab
 
 from kerndrift_analysis.base.errors import InputError
 
-from . import attaching, catalog, configs, parsers, targets
+from . import parsers, targets
+from .spec import attaching, catalog, configs
 
 # An argument's metavar says what it takes, so a new option needs no entry of its own.
 _FILES = {

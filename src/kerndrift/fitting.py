@@ -7,7 +7,8 @@ from msgspec import structs
 from kerndrift_analysis.formats import kconfig
 from kerndrift_analysis.formats.records import Config, Kernel
 
-from . import configs, store
+from . import store
+from .spec import configs
 
 _Change = tuple[Config, ...]
 
@@ -45,7 +46,7 @@ def _removers(kernel: Kernel | None, others: _Change, cmdline: str) -> list[Conf
     """Return the config of each known cause that the kernel has, or may have."""
     from kerndrift_analysis.audit.causes import System, judge
 
-    from . import causes
+    from .spec import causes
 
     system = System(
         options=options_of(kernel),

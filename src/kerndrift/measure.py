@@ -8,8 +8,8 @@ from kerndrift_analysis.formats.records import Boot, Request
 from . import executors, targets
 from .executors import _boot
 from .host import progress
-from .plan import Lab
 from .shelf import Shelf, key_of
+from .spec.plan import Lab
 
 
 class Measurer:

@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from kerndrift_analysis.base.errors import InputError, suggest
 
-from . import limits
+from .spec import limits
 
 ABOUT = "Find which core Linux operations got slower, since which kernel, and why."
 _EPILOG = (

@@ -22,9 +22,9 @@ from kerndrift_analysis.formats.records import (
     Task,
 )
 
-from . import attaching, catalog, configs
 from .host import digests
 from .host.paths import binary
+from .spec import attaching, catalog, configs
 
 # With less than 512 MiB left over, a kernel turns transparent huge pages off.
 LEAST_MEGABYTES = 640

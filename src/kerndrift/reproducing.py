@@ -12,7 +12,7 @@ from kerndrift_analysis.formats.runs import Run
 from kerndrift_analysis.report.document import Command, Words
 
 from . import sources, variants
-from .plan import Plan
+from .spec.plan import Plan
 
 # The keys of a plan that change a figure.
 _KEYS = ("cmdline", "samples", "slices", "timeout", "seed")

@@ -21,21 +21,9 @@ from kerndrift_analysis.formats.records import (
 )
 from kerndrift_analysis.formats.runs import Run
 
-from . import (
-    attaching,
-    catalog,
-    configs,
-    executors,
-    fitting,
-    limits,
-    payload,
-    qemus,
-    sources,
-    store,
-    targets,
-    variants,
-)
-from .plan import Plan
+from . import executors, fitting, payload, qemus, sources, store, targets, variants
+from .spec import attaching, catalog, configs, limits
+from .spec.plan import Plan
 from .variants import Change
 
 PAPER_SAMPLES = 10_000

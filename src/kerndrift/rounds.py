@@ -10,10 +10,11 @@ from kerndrift_analysis.compare.verdicts import Cell, compare_run
 from kerndrift_analysis.formats.records import Boot, Lock, Request, Task, Variant
 from kerndrift_analysis.formats.runs import Run
 
-from . import catalog, models, reboots, targets
+from . import reboots, targets
 from .measure import Measurer
-from .plan import Plan
 from .shelf import key_of
+from .spec import catalog, models
+from .spec.plan import Plan
 
 _MOST_TIMED_AT_ONCE = 5
 # Halfway, a cell that seems to need this many times the limit is given up.

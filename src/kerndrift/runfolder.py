@@ -20,7 +20,7 @@ from kerndrift_analysis.formats.runs import BOOTS_FOLDER, LOCK_NAME, Run, read_s
 from . import folders, payload, resolve, rounds, sources, store
 from .host import cache, digests, progress, pruning
 from .measure import Measurer
-from .plan import Plan
+from .spec.plan import Plan
 
 RESULTS = Path("results")
 KCONFIGS_FOLDER = "kconfigs"

@@ -10,8 +10,9 @@ from msgspec import structs
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Config, Kernel, Variant
 
-from . import attaching, configs, fitting, sources, targets
-from .plan import Plan
+from . import fitting, sources, targets
+from .spec import attaching, configs
+from .spec.plan import Plan
 
 RUNNING = "running"
 Change = tuple[Config, ...]

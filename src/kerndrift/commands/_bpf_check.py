@@ -8,7 +8,8 @@ from kerndrift_analysis.base.terminal import print_lines
 from kerndrift_analysis.bpf import policy
 from kerndrift_analysis.formats.records import FORMAT
 
-from .. import estimating, tomlfile
+from .. import estimating
+from ..spec import tomlfile
 from . import EXIT_LIMIT, print_json
 
 

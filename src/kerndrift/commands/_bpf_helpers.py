@@ -10,7 +10,8 @@ from kerndrift_analysis.bpf.prices import Price, Prices
 from kerndrift_analysis.formats import runs
 from kerndrift_analysis.formats.records import FAILURES, FORMAT
 
-from .. import bpf_pricing, catalog
+from .. import bpf_pricing
+from ..spec import catalog
 from . import EXIT_FAILED, print_json
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kerndrift_analysis.base.errors import InputError
 
-from .. import plan as plans
+from ..spec import plan as plans
 from . import add_source_options, percentage, positive
 
 _KEYS = (*plans.Plan.__struct_fields__, *plans.Lab.__struct_fields__)

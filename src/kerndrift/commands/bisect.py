@@ -6,12 +6,13 @@ from pathlib import Path
 
 from kerndrift_analysis.search.bisection_text import report
 
-from .. import models, runfolder
+from .. import runfolder
 from ..building.repo import open_repo
 from ..host.progress import say
 from ..search import session
 from ..search.prober import Prober
 from ..search.spaces import Point
+from ..spec import models
 from . import _plan_options, positive, print_json, source_options
 
 

@@ -14,8 +14,8 @@ from kerndrift_analysis.compare.verdicts import Comparison, compare
 from kerndrift_analysis.formats import runs
 from kerndrift_analysis.formats.runs import Run
 
-from .. import models
 from ..host.progress import say
+from ..spec import models
 from . import EXIT_FAILED, EXIT_LIMIT, percentage, print_json
 
 

@@ -17,8 +17,9 @@ from kerndrift_analysis.explain import calltree, explanation, explanation_text
 from kerndrift_analysis.explain.calltree import Call
 from kerndrift_analysis.formats import runs
 
-from .. import catalog, models, reporting, runfolder
+from .. import reporting, runfolder
 from ..host.progress import say
+from ..spec import catalog, models
 from ..targets import _plugin
 from ..variants import require_single
 from . import _plan_options, percentage, positive, print_json, source_options

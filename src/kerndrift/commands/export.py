@@ -12,8 +12,8 @@ from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.formats import runs
 from kerndrift_analysis.formats.records import FORMAT
 
-from .. import models
 from ..host.progress import say
+from ..spec import models
 from . import percentage, print_json
 
 _TRACE_EVENT = "trace-event"

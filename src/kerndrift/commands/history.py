@@ -10,8 +10,8 @@ from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.base.text import console, percent, printable
 from kerndrift_analysis.formats.nights import NIGHTS_FOLDER, Night
 
-from .. import catalog
 from ..host.progress import say
+from ..spec import catalog
 from . import EXIT_LIMIT, percentage, print_json
 
 

@@ -10,8 +10,8 @@ from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.base.files import naming, write_atomically
 from kerndrift_analysis.formats.records import FORMAT
 
-from .. import models
 from ..host.progress import say
+from ..spec import models
 from . import print_json
 
 if TYPE_CHECKING:

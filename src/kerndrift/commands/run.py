@@ -12,9 +12,10 @@ from kerndrift_analysis.base.text import printable
 from kerndrift_analysis.compare.verdicts import compare_run
 from kerndrift_analysis.formats.records import FORMAT, Request
 
-from .. import catalog, models, reboots, reporting, resolve, rounds, runfolder, targets
+from .. import reboots, reporting, resolve, rounds, runfolder, targets
 from ..host.progress import say
-from ..plan import Plan
+from ..spec import catalog, models
+from ..spec.plan import Plan
 from . import EXIT_FAILED, _plan_options, compare, print_json, source_options
 
 

@@ -16,8 +16,8 @@ from kerndrift_analysis.formats.records import FORMAT
 from kerndrift_analysis.suggest import summaries
 from kerndrift_analysis.suggest.summaries import Row, Table
 
-from .. import tomlfile
 from ..host.paths import data_dir
+from ..spec import tomlfile
 from . import percentage, print_json
 
 _Basis = Literal["time", "calls"]

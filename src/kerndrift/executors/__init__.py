@@ -8,8 +8,8 @@ from typing import Protocol
 from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.formats.records import Request
 
-from ..plan import Lab
 from ..shelf import Shelf
+from ..spec.plan import Lab
 
 
 class Executor(Protocol):

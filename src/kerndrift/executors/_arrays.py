@@ -14,7 +14,7 @@ from kerndrift_analysis.base.files import write_atomically
 
 from ..host import progress
 from ..host.paths import cache_dir
-from ..plan import Lab
+from ..spec.plan import Lab
 from . import _sbatch
 from ._sbatch import NoAnswer, Task
 from ._spool import ATTEMPTS, LAG_SECONDS, SHARING, BootItem, Item, Order, Reply, Spool, appears

@@ -14,10 +14,11 @@ from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.formats.records import FAILURES, Boot, Request
 
-from .. import catalog, targets
+from .. import targets
 from ..host import digests, progress
 from ..host.paths import cache_dir
 from ..shelf import key_of
+from ..spec import catalog
 from ..targets import HostFault, Outcome, Watch, _faults, local
 
 _T = TypeVar("_T")

@@ -16,9 +16,9 @@ from ..building import kbuild, tarball, variant
 from ..building.repo import Repo, open_repo
 from ..host import locks
 from ..host.paths import cache_dir
-from ..plan import Plan
 from ..shelf import key_of
 from ..sources import debian_source, git
+from ..spec.plan import Plan
 from . import _sbatch
 from ._arrays import Arrays, Batch
 from ._spool import SHARING, BuildItem, Reply, appears

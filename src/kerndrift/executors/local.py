@@ -13,8 +13,8 @@ from kerndrift_analysis.formats.runs import TRACE_NAME
 
 from .. import targets
 from ..host import locks, progress
-from ..plan import Lab
 from ..shelf import Shelf, key_of
+from ..spec.plan import Lab
 from ..targets import HostFault, Watch
 from ..targets.local import MOST_AT_THE_TURNSTILE
 from . import _boot, _ticket

@@ -11,8 +11,8 @@ from kerndrift_analysis.formats.records import Boot, Request
 
 from .. import payload
 from ..host import progress
-from ..plan import Lab
 from ..shelf import Shelf, key_of
+from ..spec.plan import Lab
 from ..targets import Outcome
 from . import _boot, _sbatch, _ticket
 from ._arrays import Arrays, Batch

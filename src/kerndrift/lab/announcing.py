@@ -23,9 +23,9 @@ from kerndrift_analysis.base.files import naming
 from kerndrift_analysis.formats.records import FORMAT
 from kerndrift_analysis.formats.runs import read_stored
 
+from ..spec.plan import Nightly
 from . import ledger
 from .ledger import Regression
-from .settings import Nightly
 
 FOLDER = "announcements"
 

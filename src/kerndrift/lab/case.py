@@ -14,11 +14,12 @@ from kerndrift_analysis.compare.verdicts import Cell, compare_run
 from kerndrift_analysis.formats.records import Kernel
 from kerndrift_analysis.search.bisection import Bisection, FoundStep
 
-from .. import configs, payload, resolve, runfolder, sources
+from .. import payload, resolve, runfolder, sources
 from ..building.repo import Repo, open_repo
-from ..plan import Plan
 from ..search import session
 from ..sources import git
+from ..spec import configs
+from ..spec.plan import Plan
 from . import following, ledger, night
 from .ledger import Effect, Ledger, Regression, id_of
 from .suspects import NOT_REPRODUCED, Suspect, apparent

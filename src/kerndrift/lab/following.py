@@ -14,11 +14,12 @@ from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.formats.nights import Measured, Night, Series
 from kerndrift_analysis.formats.records import Kernel, Lock, Variant
 
-from .. import configs, resolve, sources, variants
+from .. import resolve, sources, variants
 from ..building.repo import environment, open_repo
 from ..host.paths import binary
-from ..plan import Plan
 from ..sources import _index, git
+from ..spec import configs
+from ..spec.plan import Plan
 
 _FETCH_SECONDS = 3600
 

@@ -17,7 +17,7 @@ from kerndrift_analysis.formats.runs import LOCK_NAME, Run, read_stored
 from kerndrift_analysis.stats.decide import Rule, seeds_for_exactness
 
 from .. import runfolder, sources, targets
-from ..plan import Plan
+from ..spec.plan import Plan
 from . import following
 from .ledger import write_json
 

@@ -14,7 +14,7 @@ from kerndrift_analysis.formats.records import FORMAT
 
 from .. import folders, sources
 from ..host import pruning
-from ..plan import Plan
+from ..spec.plan import Plan
 from . import announcing, following, ledger, night, wording
 from .announcing import Announcement
 from .case import Budget, Case, kernel_of

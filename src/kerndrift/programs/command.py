@@ -14,7 +14,7 @@ from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Program
 
 from ..host import program_cache
-from ..plan import Command
+from ..spec.plan import Command
 
 _LARGEST = 1 << 30
 _LONGEST_LINE = 8000

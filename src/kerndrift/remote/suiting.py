@@ -11,8 +11,8 @@ from kerndrift_analysis.formats import kconfig
 from ..building.recipe import Recipe
 from ..host import digests
 from ..host.paths import cache_dir
-from ..plan import Lab
 from ..sources import Machine
+from ..spec.plan import Lab
 from . import address, survey
 from .connection import Connection
 

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 from kerndrift_analysis.formats.records import Boot, Request, Status
 
-from ..plan import Lab
+from ..spec.plan import Lab
 from ..targets import HostFault, Outcome, Watch
 from . import install, measuring, once, survey
 from .claim import Claim

@@ -12,7 +12,8 @@ from kerndrift_analysis.explain import explanation
 from kerndrift_analysis.formats.records import Variant
 from kerndrift_analysis.search.attribution import Attribution, Gap, Other, Share, Untried
 
-from .. import causes, configs, models, store, targets
+from .. import store, targets
+from ..spec import causes, configs, models
 from . import ends
 from .attribution import Loop, Trial
 from .candidates import Candidates

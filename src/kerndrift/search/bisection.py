@@ -14,7 +14,8 @@ from kerndrift_analysis.explain import explanation
 from kerndrift_analysis.search.bisection import Bisection, Change, FoundStep, Tried
 from kerndrift_analysis.stats.decide import Decision
 
-from .. import configs, models, store, targets
+from .. import store, targets
+from ..spec import configs, models
 from .oracle import BudgetSpent, Oracle
 from .prober import Prober
 from .spaces import Point, Space

@@ -7,7 +7,7 @@ from kerndrift_analysis.audit.causes import Cause
 from kerndrift_analysis.formats.records import Config
 from kerndrift_analysis.search.attribution import Untried
 
-from .. import causes, configs
+from ..spec import causes, configs
 from .attribution import Move
 from .gaps import Pair
 from .removals import Remover, is_append, may_have

@@ -12,9 +12,10 @@ from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Environment, Lock, Variant
 from kerndrift_analysis.search.attribution import Untried
 
-from .. import causes, configs, resolve, rounds, sources, variants
+from .. import resolve, rounds, sources, variants
 from ..measure import Measurer
-from ..plan import Plan
+from ..spec import causes, configs
+from ..spec.plan import Plan
 from .removals import Remover, system_of
 from .spaces import Point
 

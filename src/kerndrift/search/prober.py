@@ -23,8 +23,8 @@ from ..building import compiler
 from ..building.recipe import OptionLost
 from ..building.variant import DoesNotApply
 from ..measure import Measurer
-from ..plan import Plan
 from ..shelf import key_of
+from ..spec.plan import Plan
 from .spaces import Point
 
 SKIPS_FOLDER = "skipped"

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from kerndrift_analysis.audit.causes import Cause, System, judge
 from kerndrift_analysis.formats.records import Config, Environment, Variant
 
-from .. import causes, configs, fitting, variants
-from ..plan import Plan
+from .. import fitting, variants
+from ..spec import causes, configs
+from ..spec.plan import Plan
 from .spaces import Point
 
 

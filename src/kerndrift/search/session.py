@@ -18,10 +18,11 @@ from kerndrift_analysis.search.attribution import Attribution
 from kerndrift_analysis.search.bisection import Bisection
 from kerndrift_analysis.search.bisection_text import report
 
-from .. import catalog, configs, payload, resolve, runfolder, sources, targets, variants
+from .. import payload, resolve, runfolder, sources, targets, variants
 from ..host import pruning
 from ..measure import Measurer
-from ..plan import Plan
+from ..spec import catalog, configs
+from ..spec.plan import Plan
 from ..targets import HostFault
 from . import ends
 from .attributor import Attributor

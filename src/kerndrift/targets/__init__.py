@@ -11,7 +11,7 @@ from typing import Protocol
 from kerndrift_analysis.base.errors import InputError, WorkError, suggest
 from kerndrift_analysis.formats.records import Boot, Kernel, Request
 
-from ..plan import Lab
+from ..spec.plan import Lab
 
 SSH = "ssh://"
 

@@ -10,10 +10,10 @@ from kerndrift_analysis.formats.records import Kernel, Request
 
 from .. import store
 from ..host import cache
-from ..plan import Lab
 from ..remote import address
 from ..remote.connection import Connection
 from ..remote.visit import Visit, visit
+from ..spec.plan import Lab
 from . import Outcome, Watch
 
 

@@ -4,8 +4,8 @@ import functools
 
 from kerndrift_analysis.audit.causes import Cause, Known
 
+from ..host.paths import data_dir
 from . import tomlfile
-from .host.paths import data_dir
 
 
 @functools.cache

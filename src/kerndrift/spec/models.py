@@ -5,8 +5,8 @@ from pathlib import Path
 from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.compare.model import EVENTS, INSTRUCTION, Model
 
+from ..host.paths import data_dir
 from . import tomlfile
-from .host.paths import data_dir
 
 DEFAULT = "haswell"
 

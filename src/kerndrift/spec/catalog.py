@@ -10,7 +10,7 @@ import msgspec
 from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.formats.records import Task
 
-from .host.paths import binary
+from ..host.paths import binary
 
 COMMANDS = "commands"
 

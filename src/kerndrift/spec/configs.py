@@ -13,8 +13,9 @@ from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.base.inputs import MIB
 from kerndrift_analysis.formats.records import Attach, Check, Config, Environment
 
-from . import attaching, limits, targets, tomlfile
-from .host.paths import data_dir
+from .. import targets
+from ..host.paths import data_dir
+from . import attaching, limits, tomlfile
 
 DEFAULT = "default"
 APPEND = "append="

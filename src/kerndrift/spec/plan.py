@@ -8,7 +8,6 @@ import msgspec
 from msgspec import Meta, Struct
 
 from . import catalog, limits, tomlfile
-from .lab.settings import Nightly
 
 Count = Annotated[int, Meta(ge=1, le=10_000_000)]
 Seconds = Annotated[float, Meta(gt=0, le=1e6)]
@@ -33,6 +32,22 @@ class Lab(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     boot_method: Literal["auto", "kexec", "grub"] = "auto"
     power_cycle: str = ""
     ssh_config: str = ""
+
+
+class Nightly(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The table [nightly]. No key is stored with results: some may be secret."""
+
+    history: Annotated[str, Meta(min_length=1)] = "history"
+    reference: str = ""
+    base: str = ""
+    fetch: bool = False
+    threshold: Annotated[float, Meta(ge=0, le=10_000)] = 2.0
+    bisect_boots: Annotated[int, Meta(ge=0)] = 400
+    bisect_minutes: Annotated[float, Meta(ge=0, le=1e6)] = 180.0
+    command: str | tuple[str, ...] = ()
+    webhook: str = ""
+    webhook_env: str = ""
+    announce_timeout: Annotated[float, Meta(gt=0, le=3600)] = 30.0
 
 
 class Plan(Struct, frozen=True, kw_only=True, omit_defaults=True):

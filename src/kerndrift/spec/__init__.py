@@ -1,0 +1,1 @@
+"""What to measure, as plain data: plans, configs, benchmarks, causes and models."""
