@@ -5,9 +5,9 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from kerndrift import archives, sources
-from kerndrift.building import tarball
-from kerndrift.sources import debian, debian_source
+from kerndrift.kernels import archives, sources
+from kerndrift.kernels.build import tarball
+from kerndrift.kernels.sources import debian, debian_source
 from kerndrift_analysis.formats.records import Kernel
 
 ROOT = Path(__file__).resolve().parent.parent

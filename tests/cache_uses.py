@@ -13,13 +13,14 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
-from kerndrift import cli, runfolder, sources, store
+from kerndrift import cli, runfolder
 from kerndrift.host import digests, program_cache
 from kerndrift.host.paths import cache_dir
 from kerndrift.host.progress import say
+from kerndrift.kernels import sources, store
+from kerndrift.kernels.sources import debian, debian_source
 from kerndrift.programs import debian as programs
 from kerndrift.remote import suiting
-from kerndrift.sources import debian, debian_source
 from kerndrift.spec import attaching, plan
 
 OPTIONS = sources.Options(say=say)

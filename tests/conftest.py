@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from kerndrift import sources
 from kerndrift.host.paths import cache_dir
-from kerndrift.sources import debian
+from kerndrift.kernels import sources
+from kerndrift.kernels.sources import debian
 
 ROOT = Path(__file__).resolve().parent.parent
 PYTHONPATH = f"{ROOT / 'src'}:{ROOT / 'analysis'}"

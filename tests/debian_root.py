@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from kerndrift.sources import _apt
+from kerndrift.kernels.mirror import apt
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 _NETWORK = ("PIP_", "GOPROXY", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "KERNDRIFT_MIRROR")
@@ -20,7 +20,7 @@ pivot_root . mnt && umount -l /mnt && cd /kerndrift && "$@"
 def make(suite, root):
     """Install only apt and the packages that Debian requires."""
     assert os.geteuid() == 0, "a system is installed into a folder, so run this test as root"
-    mirror = os.environ.get("KERNDRIFT_MIRROR") or _apt._system_mirror()[0]
+    mirror = os.environ.get("KERNDRIFT_MIRROR") or apt._system_mirror()[0]
     settings = subprocess.check_output(["apt-config", "dump", "Acquire"], text=True).splitlines()
     own = [f"--aptopt={line}" for line in settings if "Proxy" in line or "::Check-" in line]
     command = ["mmdebstrap", "--quiet", "--variant=minbase", *own, suite, root, mirror]

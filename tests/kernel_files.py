@@ -21,8 +21,8 @@ import lz4.block
 import pytest
 import zstandard
 
-from kerndrift import sources
 from kerndrift.host.paths import cache_dir
+from kerndrift.kernels import sources
 from kerndrift_analysis.base.errors import InputError
 
 AWKWARD = "d\u00e9j\u00e0 vu, twice"

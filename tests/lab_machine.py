@@ -16,10 +16,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from kerndrift import store
 from kerndrift.host import cache
 from kerndrift.host.paths import binary, cache_dir
-from kerndrift.sources import _apt
+from kerndrift.kernels import store
+from kerndrift.kernels.mirror import apt
 
 SETUP = Path(__file__).resolve().parent.parent / "run.sh"
 HOME = cache_dir() / "lab-machine"
@@ -91,7 +91,7 @@ def _named(*parts):
 def root_archive():
     path = HOME / f"root-{_named(PACKAGES)}.tar"
     if not path.exists():
-        mirror = os.environ.get("KERNDRIFT_MIRROR") or _apt._system_mirror()[0]
+        mirror = os.environ.get("KERNDRIFT_MIRROR") or apt._system_mirror()[0]
         with cache.scratch() as work:
             options = ("--quiet", "--variant=essential", f"--include={PACKAGES}")
             _run("mmdebstrap", *options, "bookworm", work / path.name, mirror)

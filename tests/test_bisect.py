@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from kerndrift import sources, store
+from kerndrift.kernels import sources, store
 from kerndrift.search import session
 from kerndrift.spec.plan import Plan
 from kerndrift.targets import Outcome, kvm

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from kerndrift import sources, store
+from kerndrift.kernels import sources, store
 from test_bench import eventually
 
 COUNT = ("run", "--target", "count")

@@ -10,9 +10,9 @@ import pytest
 
 from conftest import PYTHONPATH, Tool, own_cache
 from git_history import History
-from kerndrift import sources, store
-from kerndrift.building import compiler, kbuild, wrappers
-from kerndrift.sources import debian, debian_source
+from kerndrift.kernels import sources, store
+from kerndrift.kernels.build import compiler, kbuild, wrappers
+from kerndrift.kernels.sources import debian, debian_source
 from kerndrift_analysis.formats import runs
 from kernel_files import write
 

@@ -3,9 +3,10 @@
 import pytest
 from msgspec import structs
 
-from kerndrift import fitting, sources, variants
+from kerndrift import fitting, variants
 from kerndrift.host.paths import cache_dir
-from kerndrift.sources import debian
+from kerndrift.kernels import sources
+from kerndrift.kernels.sources import debian
 from kerndrift.spec import causes, configs
 from kerndrift_analysis.audit.causes import System, judge
 from kerndrift_analysis.compare.proof import prove

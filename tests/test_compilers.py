@@ -12,8 +12,9 @@ import pytest
 
 from conftest import ROOT
 from git_history import History
-from kerndrift import reproducing, sources, variants
-from kerndrift.building import compatibility, compiler, wrappers
+from kerndrift import reproducing, variants
+from kerndrift.kernels import sources
+from kerndrift.kernels.build import compatibility, compiler, wrappers
 from kerndrift.search import session
 from kerndrift.spec.plan import Plan
 from kerndrift.targets import HostFault

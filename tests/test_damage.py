@@ -19,7 +19,7 @@ import pytest
 
 from conftest import PYTHONPATH, ROOT, Tool
 from git_history import History
-from kerndrift import sources, store
+from kerndrift.kernels import sources, store
 from kernel_files import bzimage, deb, link, publish_suite, serve, signer, write
 from test_scenarios import ON_ENTRY, compiled
 

@@ -9,7 +9,7 @@ import pytest
 
 from conftest import ROOT
 from counting import counted
-from kerndrift import sources, store
+from kerndrift.kernels import sources, store
 from kerndrift_analysis.formats import profiles, runs
 
 

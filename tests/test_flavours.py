@@ -7,8 +7,9 @@ from contextlib import suppress
 import pytest
 
 from counting import counted
-from kerndrift import sources
-from kerndrift.sources import _apt, _index, debian
+from kerndrift.kernels import sources
+from kerndrift.kernels.mirror import apt, package_index
+from kerndrift.kernels.sources import debian
 
 # It stands for a kernel that needs an APIC, and panics without one.
 NEEDS_THE_PLAIN_BOOT = """#!/bin/sh
@@ -23,10 +24,10 @@ exec {qemu} "$@"
 
 def images(flavour):
     """Return the signed images of a flavour in all suites, oldest first."""
-    lists = _index.current(sources.Options(), insist=lambda: True).lists
+    lists = package_index.current(sources.Options(), insist=lambda: True).lists
     pattern = rf"linux-(?:image|binary)-\d+\.\d+\.\d\S*(?<!-cloud)(?<!-rt)-{flavour}"
     # From 6.19 on, linux-image only depends on the package with the image.
-    found = [package for package in _apt.scan(lists, pattern) if package.size > 1e6]
+    found = [package for package in apt.scan(lists, pattern) if package.size > 1e6]
     return sorted(found, key=lambda package: debian.version_key(package.version))
 
 
@@ -54,7 +55,7 @@ def test_the_last_realtime_kernel_of_each_line_boots_the_fast_way(kerndrift):
     booted = set()
     for line, package in zip(reversed(lines), reversed(packages), strict=True):
         # A mirror may list a package that it no longer holds.
-        with suppress(_index.PackageGone):
+        with suppress(package_index.PackageGone):
             if line not in booted:
                 assert not any(boot["slow_boot"] for boot in boots(kerndrift, package, "getpid"))
                 booted.add(line)

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from kerndrift import sources, store
 from kerndrift.host.paths import cache_dir
-from kerndrift.sources import debian
+from kerndrift.kernels import sources, store
+from kerndrift.kernels.sources import debian
 from kernel_files import (
     AWKWARD,
     COMPRESSORS,

@@ -9,7 +9,8 @@ from dataclasses import replace
 import pytest
 import zstandard
 
-from kerndrift import fitting, sources, store
+from kerndrift import fitting
+from kerndrift.kernels import sources, store
 from kerndrift.spec import causes
 from kerndrift_analysis.audit import audit
 from kerndrift_analysis.compare.sides import Side

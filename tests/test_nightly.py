@@ -20,11 +20,12 @@ import pytest
 
 from conftest import PYTHONPATH, ROOT, Tool
 from git_history import History
-from kerndrift import cli, store
-from kerndrift.building import kbuild
+from kerndrift import cli
 from kerndrift.host import digests
+from kerndrift.kernels import store
+from kerndrift.kernels.build import kbuild
+from kerndrift.kernels.sources import git
 from kerndrift.lab import following
-from kerndrift.sources import git
 from kerndrift.spec.plan import Plan
 from kerndrift.targets import HostFault, Outcome, count, kvm
 from kerndrift_analysis import history

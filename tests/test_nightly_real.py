@@ -16,9 +16,9 @@ import pytest
 
 from conftest import PYTHONPATH, Tool
 from git_history import History
-from kerndrift import sources, store
 from kerndrift.host.paths import cache_dir
-from kerndrift.sources import debian, debian_source
+from kerndrift.kernels import sources, store
+from kerndrift.kernels.sources import debian, debian_source
 from kerndrift_analysis import history
 from kernel_files import deb, publish_suite, signer
 from nightly_plans import day, heard, slowed, write_plan

@@ -7,8 +7,9 @@ import pytest
 
 from conftest import PYTHONPATH, Tool
 from git_history import History
-from kerndrift import payload, qemus, sources, store
-from kerndrift.sources import debian, debian_source
+from kerndrift import payload, qemus
+from kerndrift.kernels import sources, store
+from kerndrift.kernels.sources import debian, debian_source
 from kerndrift.targets import Watch, _qemu
 from kerndrift_analysis.formats.records import Request, Settings, Task, Variant
 

@@ -10,8 +10,8 @@ from contextlib import ExitStack
 import pytest
 
 from conftest import PYTHONPATH, Tool
-from kerndrift import sources, store
 from kerndrift.host import locks
+from kerndrift.kernels import sources, store
 from kernel_files import write
 
 DAY = 86400

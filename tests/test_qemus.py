@@ -9,8 +9,9 @@ import pytest
 
 from conftest import ROOT
 from counting import counted
-from kerndrift import sources
-from kerndrift.sources import _apt, _index, debian
+from kerndrift.kernels import sources
+from kerndrift.kernels.mirror import apt, package_index
+from kerndrift.kernels.sources import debian
 
 SAME = ("getpid", "small-read", "small-pagefault", "test-known")
 STAND_IN = """#!/bin/sh
@@ -23,8 +24,8 @@ TOO_OLD = '*" --version "*) echo "QEMU emulator version 6.2.0"; exit;;'
 
 def suites_by_qemu():
     """Return the suite with the newest QEMU of each major version from 7 on, oldest first."""
-    lists = _index.current(sources.Options(), insist=lambda: True).lists
-    packages = _apt.scan(lists, "qemu-system-x86")
+    lists = package_index.current(sources.Options(), insist=lambda: True).lists
+    packages = apt.scan(lists, "qemu-system-x86")
     packages.sort(key=lambda package: debian.version_key(package.version))
     newest = {int(p.version.partition(":")[2].partition(".")[0]): p.suite for p in packages}
     return {major: suite for major, suite in newest.items() if major >= 7}

@@ -5,9 +5,9 @@ import gzip
 import pytest
 
 from git_history import History
-from kerndrift.building import recipe
-from kerndrift.building.repo import GitError, open_repo
-from kerndrift.sources import git
+from kerndrift.kernels.build import recipe
+from kerndrift.kernels.build.repo import GitError, open_repo
+from kerndrift.kernels.sources import git
 from kerndrift.spec import configs
 from kerndrift_analysis.base.errors import InputError
 from kernel_files import AWKWARD, write

@@ -7,8 +7,8 @@ import statistics
 import pytest
 
 from git_history import History
-from kerndrift import sources
-from kerndrift.building.repo import open_repo
+from kerndrift.kernels import sources
+from kerndrift.kernels.build.repo import open_repo
 from kerndrift.search import spaces
 from kerndrift.search.oracle import Oracle
 from kerndrift.search.spaces import Point

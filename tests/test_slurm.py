@@ -15,11 +15,11 @@ import pytest
 
 import slurm_cluster
 from git_history import History
-from kerndrift import sources, store
-from kerndrift.building.repo import Repo
 from kerndrift.executors import _arrays, _sbatch, _worker
 from kerndrift.executors._spool import ATTEMPTS, Order, Reply, Spool
 from kerndrift.host import locks
+from kerndrift.kernels import sources, store
+from kerndrift.kernels.build.repo import Repo
 from kerndrift.measure import Measurer
 from kerndrift.spec.plan import Lab
 from kerndrift_analysis.base.errors import InputError, WorkError

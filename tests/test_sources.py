@@ -8,8 +8,8 @@ import tarfile
 
 import pytest
 
-from kerndrift import sources, store
-from kerndrift.sources import installed
+from kerndrift.kernels import sources, store
+from kerndrift.kernels.sources import installed
 from kernel_files import (
     AWKWARD,
     bzimage,

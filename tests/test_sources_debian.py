@@ -10,11 +10,11 @@ from itertools import pairwise
 import pytest
 from msgspec import structs
 
-from kerndrift import sources, store
 from kerndrift.host import digests
 from kerndrift.host.paths import cache_dir
-from kerndrift.sources import Options, debian
-from kerndrift.sources._index import Index
+from kerndrift.kernels import sources, store
+from kerndrift.kernels.mirror.package_index import Index
+from kerndrift.kernels.sources import Options, debian
 from kernel_files import (
     AWKWARD,
     STUB_MAP,

@@ -18,11 +18,11 @@ from msgspec import structs
 import lab_machine
 from conftest import PYTHONPATH, Tool
 from git_history import History
-from kerndrift import sources, store
+from kerndrift.kernels import sources, store
+from kerndrift.kernels.sources import debian, debian_source
 from kerndrift.remote import address, claim, once, suiting, survey
 from kerndrift.remote.connection import Connection, Failed
 from kerndrift.remote.presence import Running
-from kerndrift.sources import debian, debian_source
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats import kconfig
 from kernel_files import bzimage, write

@@ -8,9 +8,9 @@ import tarfile
 
 import pytest
 
-from kerndrift import archives
-from kerndrift.building import tarball
-from kerndrift.building.repo import GitError, open_repo
+from kerndrift.kernels import archives
+from kerndrift.kernels.build import tarball
+from kerndrift.kernels.build.repo import GitError, open_repo
 from kerndrift.lab import wording
 from kerndrift.remote import once
 from kerndrift.remote.address import Address

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from kerndrift import sources
 from kerndrift.host import program_cache
+from kerndrift.kernels import sources
 from kerndrift.programs import debian
 from kerndrift.spec import catalog
 from kerndrift_analysis.base.errors import InputError

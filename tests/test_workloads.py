@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from kerndrift import sources
 from kerndrift.host import program_cache
 from kerndrift.host.paths import binary
+from kerndrift.kernels import sources
 from kerndrift.programs import debian
 from kerndrift.spec import catalog
 from test_bench import eventually

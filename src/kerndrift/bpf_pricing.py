@@ -9,9 +9,9 @@ from kerndrift_analysis.bpf.pricing import prices_of
 from kerndrift_analysis.compare.sides import Side
 from kerndrift_analysis.formats.runs import Run
 
-from . import sources
 from .commands import add_source_options, positive, source_options
 from .host.progress import say
+from .kernels import sources
 from .spec import catalog, models, plan
 
 SET = "helpers"
@@ -43,7 +43,7 @@ def prices_in(run: Run) -> list[Prices]:
 
 
 def _newest(options: sources.Options) -> str:
-    from .sources import debian
+    from .kernels.sources import debian
 
     if not (lines := debian.lines(options)):
         raise InputError("the Debian mirror has no kernels. Name another with --mirror URL.")

@@ -7,7 +7,7 @@ from msgspec import structs
 from kerndrift_analysis.formats import kconfig
 from kerndrift_analysis.formats.records import Config, Kernel
 
-from . import store
+from .kernels import store
 from .spec import configs
 
 _Change = tuple[Config, ...]

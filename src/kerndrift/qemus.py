@@ -12,9 +12,9 @@ from pathlib import Path
 
 from kerndrift_analysis.base.errors import InputError
 
-from . import sources
 from .host.paths import binary
 from .host.progress import say
+from .kernels import sources
 
 _PROGRAM = "qemu-system-x86_64"
 _OLDEST = (7, 2)

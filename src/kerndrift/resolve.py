@@ -21,7 +21,8 @@ from kerndrift_analysis.formats.records import (
 )
 from kerndrift_analysis.formats.runs import Run
 
-from . import executors, fitting, payload, qemus, sources, store, targets, variants
+from . import executors, fitting, payload, qemus, targets, variants
+from .kernels import sources, store
 from .spec import attaching, catalog, configs, limits
 from .spec.plan import Plan
 from .variants import Change
@@ -189,7 +190,7 @@ def _default_plan(
     plan: Plan, changes: list[tuple[Config, ...]], options: sources.Options, probe: bool
 ) -> list[Variant]:
     """The running kernel, then the oldest, a middle and the newest of Debian's."""
-    from .sources import debian
+    from .kernels.sources import debian
 
     running = [variants.make(None, (), "local", "")] if plan.target == "auto" else []
     try:
@@ -310,7 +311,7 @@ def _code_changes(lock: Lock) -> Iterator[CodeChange]:
         if not (old and fresh and old.build and fresh.build) or old.release != fresh.release:
             continue
         if old.build.tree != fresh.build.tree:
-            from .building.codediff import changed_functions
+            from .kernels.build.codediff import changed_functions
 
             if (functions := changed_functions(old, fresh)) is not None:
                 yield CodeChange(base=base.name, new=new.name, functions=functions)

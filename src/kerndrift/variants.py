@@ -10,7 +10,8 @@ from msgspec import structs
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Config, Kernel, Variant
 
-from . import fitting, sources, targets
+from . import fitting, targets
+from .kernels import sources
 from .spec import attaching, configs
 from .spec.plan import Plan
 
@@ -42,8 +43,8 @@ def with_compiler(options: sources.Options, names: Iterable[str]) -> sources.Opt
     built = [name for name in dict.fromkeys(names) if sources.builds(name)]
     if not (built or options.cc):
         return options
-    from .building import compatibility, compiler
-    from .sources import git
+    from .kernels.build import compatibility, compiler
+    from .kernels.sources import git
 
     if options.cc:
         return replace(options, cc=compiler.named(options.cc).command)
@@ -66,7 +67,7 @@ def as_built(options: sources.Options, kernel: Kernel) -> sources.Options:
     """Return the options with which a kernel that the cache has lost comes out the same."""
     if not kernel.build:
         return options
-    from .building import compiler
+    from .kernels.build import compiler
 
     if (now := compiler.named(kernel.build.cc)).banner != kernel.build.compiler:
         raise InputError(

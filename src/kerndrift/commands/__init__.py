@@ -6,8 +6,9 @@ import sys
 
 import msgspec
 
-from .. import qemus, sources
+from .. import qemus
 from ..host.progress import say
+from ..kernels import sources
 
 EXIT_LIMIT = 1
 EXIT_USAGE = 2

@@ -14,11 +14,11 @@ from kerndrift_analysis.formats.nights import NIGHT_NAME, Night, folder_of
 from kerndrift_analysis.formats.records import FORMAT
 from kerndrift_analysis.formats.runs import read_stored
 
-from ..building.repo import Repo, open_repo
 from ..host.progress import say
+from ..kernels.build.repo import Repo, open_repo
+from ..kernels.sources import git
 from ..lab import ledger, night, wording
 from ..lab.ledger import Acceptance, Regression
-from ..sources import git
 from . import print_json
 
 _SHORTEST = 6

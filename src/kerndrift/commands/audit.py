@@ -13,7 +13,7 @@ from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.text import console
 from kerndrift_analysis.formats import kconfig
 
-from .. import archives, sources, store
+from ..kernels import archives, sources, store
 from ..spec import causes, configs, limits
 from ..variants import RUNNING, Change, name_of
 from . import add_source_options, print_json, source_options

@@ -7,8 +7,8 @@ from pathlib import Path
 from kerndrift_analysis.search.bisection_text import report
 
 from .. import runfolder
-from ..building.repo import open_repo
 from ..host.progress import say
+from ..kernels.build.repo import open_repo
 from ..search import session
 from ..search.prober import Prober
 from ..search.spaces import Point

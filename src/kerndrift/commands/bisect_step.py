@@ -9,9 +9,9 @@ from kerndrift_analysis.base.text import figure
 from kerndrift_analysis.formats.records import FORMAT
 
 from .. import runfolder
-from ..building.repo import Repo, open_repo
 from ..host.paths import cache_dir
 from ..host.progress import say
+from ..kernels.build.repo import Repo, open_repo
 from ..search.bisection import oracle_for
 from ..search.spaces import Point
 from ..shelf import key_of

@@ -10,11 +10,12 @@ from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.text import console
 from kerndrift_analysis.formats.records import FORMAT, Kernel, Request, Settings, Task, Variant
 
-from .. import noise, qemus, sources, targets
+from .. import noise, qemus, targets
 from ..host import cache
 from ..host.paths import cache_dir
 from ..host.progress import say
-from ..sources import debian
+from ..kernels import sources
+from ..kernels.sources import debian
 from ..targets import kvm, local
 from . import EXIT_FAILED, add_source_options, print_json, source_options
 

@@ -8,7 +8,7 @@ from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.text import console, plain
 from kerndrift_analysis.formats.records import FORMAT, Config
 
-from .. import sources
+from ..kernels import sources
 from ..spec import catalog, configs
 from . import add_source_options, print_json, source_options
 

@@ -11,13 +11,13 @@ import msgspec
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Kernel
 
-from .. import sources, store
-from ..building import kbuild, tarball, variant
-from ..building.repo import Repo, open_repo
 from ..host import locks
 from ..host.paths import cache_dir
+from ..kernels import sources, store
+from ..kernels.build import kbuild, tarball, variant
+from ..kernels.build.repo import Repo, open_repo
+from ..kernels.sources import debian_source, git
 from ..shelf import key_of
-from ..sources import debian_source, git
 from ..spec.plan import Plan
 from . import _sbatch
 from ._arrays import Arrays, Batch

@@ -12,8 +12,9 @@ import msgspec
 from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.formats.records import Request
 
-from .. import payload, store, targets
+from .. import payload, targets
 from ..host import locks, progress
+from ..kernels import store
 from ..targets import HostFault, Outcome, Watch
 from . import _boot
 from ._spool import ATTEMPTS, SHARING, BootItem, BuildItem, Order, Reply, Spool, appears
@@ -83,9 +84,9 @@ def _measure(item: BootItem, node: str) -> Reply:
 
 
 def _build(item: BuildItem, node: str) -> Reply:
-    from ..building import kbuild
-    from ..building.recipe import OptionLost, Recipe
-    from ..building.repo import Repo
+    from ..kernels.build import kbuild
+    from ..kernels.build.recipe import OptionLost, Recipe
+    from ..kernels.build.repo import Repo
 
     recipe = msgspec.msgpack.decode(item.recipe, type=Recipe)
     if (compiler := kbuild.compiler(recipe.cc)) != item.compiler:

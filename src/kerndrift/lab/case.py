@@ -14,10 +14,11 @@ from kerndrift_analysis.compare.verdicts import Cell, compare_run
 from kerndrift_analysis.formats.records import Kernel
 from kerndrift_analysis.search.bisection import Bisection, FoundStep
 
-from .. import payload, resolve, runfolder, sources
-from ..building.repo import Repo, open_repo
+from .. import payload, resolve, runfolder
+from ..kernels import sources
+from ..kernels.build.repo import Repo, open_repo
+from ..kernels.sources import git
 from ..search import session
-from ..sources import git
 from ..spec import configs
 from ..spec.plan import Plan
 from . import following, ledger, night

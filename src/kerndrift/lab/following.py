@@ -14,10 +14,12 @@ from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.formats.nights import Measured, Night, Series
 from kerndrift_analysis.formats.records import Kernel, Lock, Variant
 
-from .. import resolve, sources, variants
-from ..building.repo import environment, open_repo
+from .. import resolve, variants
 from ..host.paths import binary
-from ..sources import _index, git
+from ..kernels import sources
+from ..kernels.build.repo import environment, open_repo
+from ..kernels.mirror import package_index
+from ..kernels.sources import git
 from ..spec import configs
 from ..spec.plan import Plan
 
@@ -115,7 +117,9 @@ class Tonight:
         try:
             yield
         except (InputError, WorkError) as error:
-            passing = isinstance(error, WorkError | _index.MirrorUnusable | _index.PackageGone)
+            passing = isinstance(
+                error, WorkError | package_index.MirrorUnusable | package_index.PackageGone
+            )
             if self.first and not passing:
                 raise
             self.failures.append(without_passwords(f"{what}: {error}"))
@@ -127,7 +131,7 @@ class Tonight:
         # Resolving would fall back on the cache, and the lab would follow a dead mirror for ever.
         if any(re.match(r"debian(-source)?:[^-]*$", name) for name in names):
             with self._attempt("no new Debian kernel can be seen"):
-                _index.newer_than(time.time(), self.options)
+                package_index.newer_than(time.time(), self.options)
         branches = [name for name in names if name.startswith("git:") and self.plan.nightly.fetch]
         for path in dict.fromkeys(git.split(name)[0] for name in branches):
             with self._attempt(f"no new commit can be seen in {path}"):

@@ -12,7 +12,7 @@ from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.formats.records import FORMAT
 from kerndrift_analysis.formats.runs import read_stored
 
-from ..building.repo import Repo
+from ..kernels.build.repo import Repo
 
 LEDGER_NAME = "regressions.json"
 ACCEPTED_FOLDER = "accepted"

@@ -12,8 +12,9 @@ from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.nights import NIGHTS_FOLDER, Night
 from kerndrift_analysis.formats.records import FORMAT
 
-from .. import folders, sources
+from .. import folders
 from ..host import pruning
+from ..kernels import sources
 from ..spec.plan import Plan
 from . import announcing, following, ledger, night, wording
 from .announcing import Announcement

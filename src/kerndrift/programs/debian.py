@@ -14,8 +14,9 @@ from kerndrift_analysis.formats.records import Program
 
 from ..host import cache, digests, program_cache
 from ..host.paths import cache_dir
-from ..sources import Options, _index
-from ..sources._index import Index, Package, PackageGone
+from ..kernels.mirror import package_index
+from ..kernels.mirror.package_index import Index, Package, PackageGone
+from ..kernels.sources import Options
 
 _LIBRARY_PACKAGE = r"(?:lib|zlib)\S+"
 _LIBRARY = r"(usr/)?lib/x86_64-linux-gnu/[^/]+\.so[.\w]*"
@@ -42,11 +43,11 @@ def fetch(wanted: str, options: Options) -> Program:
         and not (options.refresh and wanted not in _refreshed)
     ):
         return known.program
-    index = _index.current(options, insist=lambda: True)
+    index = package_index.current(options, insist=lambda: True)
     try:
         program = _unpacked(wanted, index, options)
     except PackageGone:
-        program = _unpacked(wanted, _index.newer_than(started, options), options)
+        program = _unpacked(wanted, package_index.newer_than(started, options), options)
     digests.save(memo, _Fetched(program=program))
     _refreshed.add(wanted)
     return program
@@ -57,8 +58,8 @@ _refreshed: set[str] = set()
 
 def _packages(index: Index, names: set[str], suite: str) -> dict[str, Package]:
     """Return the libraries and the named packages of a suite as updated. "" is the stable one."""
-    from ..sources import _apt
-    from ..sources.debian import version_key
+    from ..kernels.mirror import apt
+    from ..kernels.sources.debian import version_key
 
     releases = [one.suite for one in index.lists if one.suite != "sid" and "-" not in one.suite]
     suite = suite or (releases[-1] if releases else "sid")
@@ -67,7 +68,7 @@ def _packages(index: Index, names: set[str], suite: str) -> dict[str, Package]:
         raise InputError(f"the Debian mirror has no suite '{suite}'. {hint}")
     release = suite.partition("-")[0]
     lists = [one for one in index.lists if one.suite in (suite, release, f"{release}-security")]
-    packages = _apt.scan(lists, f"(?:{'|'.join([_LIBRARY_PACKAGE, *map(re.escape, names)])})")
+    packages = apt.scan(lists, f"(?:{'|'.join([_LIBRARY_PACKAGE, *map(re.escape, names)])})")
     newest: dict[str, Package] = {}
     for package in packages:
         other = newest.setdefault(package.name, package)
@@ -107,8 +108,8 @@ def _dynamic(path: Path) -> tuple[str, list[str]]:
 
 
 def _unpacked(wanted: str, index: Index, options: Options) -> Program:
-    from .. import archives
-    from ..sources import _apt
+    from ..kernels import archives
+    from ..kernels.mirror import apt
 
     if platform.machine() != "x86_64":
         options.say("These are x86-64 programs, so here they run only in guests.")
@@ -125,7 +126,7 @@ def _unpacked(wanted: str, index: Index, options: Options) -> Program:
     files: dict[str, Path] = {}
     with cache.scratch() as work:
         for package in _dependencies(roots, packages):
-            deb = _apt.download(package, work, lambda line: None)
+            deb = apt.download(package, work, lambda line: None)
             for name, copy in archives.extract(deb, package.name, pattern, work).items():
                 copy.chmod(0o755)
                 offered |= {Path(name).name: copy, _dynamic(copy)[0]: copy}

@@ -6,7 +6,7 @@ of the initramfs and for the one boot, so the machine's own cannot be overwritte
 
 from kerndrift_analysis.formats.records import Kernel
 
-from .. import store
+from ..kernels import store
 from .claim import Claim
 from .connection import HOME
 

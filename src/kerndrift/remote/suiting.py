@@ -8,10 +8,10 @@ from msgspec import Struct
 from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.formats import kconfig
 
-from ..building.recipe import Recipe
 from ..host import digests
 from ..host.paths import cache_dir
-from ..sources import Machine
+from ..kernels.build.recipe import Recipe
+from ..kernels.sources import Machine
 from ..spec.plan import Lab
 from . import address, survey
 from .connection import Connection

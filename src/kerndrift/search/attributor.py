@@ -12,7 +12,8 @@ from kerndrift_analysis.explain import explanation
 from kerndrift_analysis.formats.records import Variant
 from kerndrift_analysis.search.attribution import Attribution, Gap, Other, Share, Untried
 
-from .. import store, targets
+from .. import targets
+from ..kernels import store
 from ..spec import causes, configs, models
 from . import ends
 from .attribution import Loop, Trial

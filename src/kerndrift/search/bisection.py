@@ -14,7 +14,8 @@ from kerndrift_analysis.explain import explanation
 from kerndrift_analysis.search.bisection import Bisection, Change, FoundStep, Tried
 from kerndrift_analysis.stats.decide import Decision
 
-from .. import store, targets
+from .. import targets
+from ..kernels import store
 from ..spec import configs, models
 from .oracle import BudgetSpent, Oracle
 from .prober import Prober

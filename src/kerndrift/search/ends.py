@@ -8,9 +8,10 @@ from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.formats import kconfig
 from kerndrift_analysis.formats.records import Variant
 
-from .. import sources, store, variants
-from ..building.repo import open_repo
-from ..sources import git
+from .. import variants
+from ..kernels import sources, store
+from ..kernels.build.repo import open_repo
+from ..kernels.sources import git
 from ..spec import configs
 from . import spaces
 from .prober import Prober

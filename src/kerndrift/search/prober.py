@@ -18,10 +18,11 @@ from kerndrift_analysis.compare.verdicts import cost_metric, failures
 from kerndrift_analysis.formats.records import Boot, Lock, Variant
 from kerndrift_analysis.formats.runs import Run
 
-from .. import fitting, reproducing, rounds, sources, variants
-from ..building import compiler
-from ..building.recipe import OptionLost
-from ..building.variant import DoesNotApply
+from .. import fitting, reproducing, rounds, variants
+from ..kernels import sources
+from ..kernels.build import compiler
+from ..kernels.build.recipe import OptionLost
+from ..kernels.build.variant import DoesNotApply
 from ..measure import Measurer
 from ..shelf import key_of
 from ..spec.plan import Plan

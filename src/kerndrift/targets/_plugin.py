@@ -12,10 +12,11 @@ from kerndrift_analysis.formats import profiles
 from kerndrift_analysis.formats.profiles import Profile
 from kerndrift_analysis.formats.records import KERNEL_ONLY, Cost, Kernel, Metric, Result
 
-from .. import qemus, store
+from .. import qemus
 from ..host import digests
 from ..host.paths import binary
 from ..host.progress import say_once
+from ..kernels import store
 from . import Outcome, Watch, _qemu
 
 LOST = (

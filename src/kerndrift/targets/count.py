@@ -7,8 +7,9 @@ from msgspec import structs
 
 from kerndrift_analysis.formats.records import Kernel, Request
 
-from .. import payload, qemus, store
+from .. import payload, qemus
 from ..host.progress import say_once
+from ..kernels import store
 from . import Outcome, Watch, _plugin, _qemu
 from ._process import MemoryFile
 

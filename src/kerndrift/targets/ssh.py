@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Kernel, Request
 
-from .. import store
 from ..host import cache
+from ..kernels import store
 from ..remote import address
 from ..remote.connection import Connection
 from ..remote.visit import Visit, visit
@@ -20,7 +20,7 @@ from . import Outcome, Watch
 @functools.cache
 def _build_id(kernel: Kernel) -> str:
     """Return what tells this image from other builds of its release, or refuse the image."""
-    from .. import image
+    from ..kernels import image
 
     with cache.scratch() as work:
         contents = image.read(store.image(kernel), kernel.name, work / "vmlinux")

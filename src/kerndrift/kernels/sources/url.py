@@ -5,11 +5,11 @@ from pathlib import Path
 
 from msgspec import structs
 
+from kerndrift.host import cache, digests
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Kernel
 
 from .. import store
-from ..host import cache, digests
 from . import Options, split_checksum
 
 _TIMEOUT_SECONDS = 30

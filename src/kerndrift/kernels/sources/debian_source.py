@@ -4,15 +4,15 @@ import re
 import subprocess
 from pathlib import Path
 
+from kerndrift.host import cache, digests
+from kerndrift.host.paths import cache_dir
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Kernel
 
 from .. import archives
-from ..building import tarball
-from ..building.repo import Repo, environment, open_repo
-from ..building.variant import built
-from ..host import cache, digests
-from ..host.paths import cache_dir
+from ..build import tarball
+from ..build.repo import Repo, environment, open_repo
+from ..build.variant import built
 from . import Options, debian
 
 BUILDS = True

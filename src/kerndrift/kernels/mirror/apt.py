@@ -14,10 +14,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
 
+from kerndrift.host import cache, digests
 from kerndrift_analysis.base.errors import InputError
 
-from ..host import cache, digests
-from ._index import ListDamaged, MirrorUnusable, NoMirror, Package, PackageGone, PackageList
+from .package_index import ListDamaged, MirrorUnusable, NoMirror, Package, PackageGone, PackageList
 
 _HELPER = "/usr/lib/apt/apt-helper"
 _KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"

@@ -14,8 +14,8 @@ from elftools.elf.elffile import ELFFile
 
 from kerndrift_analysis.base.errors import InputError
 
+from ..host.progress import say_once
 from . import compression
-from .host.progress import say_once
 
 LARGEST = 4 << 30
 """Of a vmlinux. With a distribution's debug information one has about a quarter of that."""

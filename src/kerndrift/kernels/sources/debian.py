@@ -12,14 +12,23 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
+from kerndrift.host import cache, digests
+from kerndrift.host.paths import cache_dir
 from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.formats.records import Kernel
 
 from .. import store
-from ..host import cache, digests
-from ..host.paths import cache_dir
-from . import Listing, Options, _index
-from ._index import Index, ListDamaged, MirrorUnusable, NoMirror, Package, PackageGone, PackageList
+from ..mirror import package_index
+from ..mirror.package_index import (
+    Index,
+    ListDamaged,
+    MirrorUnusable,
+    NoMirror,
+    Package,
+    PackageGone,
+    PackageList,
+)
+from . import Listing, Options
 
 __all__ = [
     "NoMirror",
@@ -88,7 +97,7 @@ def releases(options: Options) -> list[str]:
 
 def available(options: Options) -> list[Listing]:
     try:
-        offered = _images(_index.current(options, insist=lambda: False).packages)
+        offered = _images(package_index.current(options, insist=lambda: False).packages)
     except MirrorUnusable as error:
         options.say(f"Listing only the cached Debian kernels{_because(error, options)}")
         offered = []
@@ -115,7 +124,7 @@ def package_version(name: str, wanted: str, options: Options) -> str:
         return [v for v in versions if re.match(rf"{re.escape(wanted)}($|[.-])", v)]
 
     try:
-        index = _index.current(options, insist=lambda: not fitting())
+        index = package_index.current(options, insist=lambda: not fitting())
         versions |= {package.version for package in index.packages if package.name == name}
     except MirrorUnusable as error:
         if not fitting():
@@ -138,10 +147,10 @@ def fetch_package(name: str, options: Options, version: str | None = None) -> Pa
         return next(filter(_may_be_sound, paths), None)
 
     def download(index: Index) -> Path:
-        from . import _apt
+        from ..mirror import apt
 
-        kept = re.fullmatch(_index.KEPT, name)
-        packages = index.packages if kept else _apt.scan(index.lists, re.escape(name))
+        kept = re.fullmatch(package_index.KEPT, name)
+        packages = index.packages if kept else apt.scan(index.lists, re.escape(name))
         fitting = [p for p in packages if p.name == name and version in (None, p.version)]
         if not fitting:
             versions = ", ".join(p.version for p in packages if p.name == name)
@@ -152,7 +161,7 @@ def fetch_package(name: str, options: Options, version: str | None = None) -> Pa
         path = folder / f"{package.version}.deb"
         if not (path.is_file() and digests.check(path, package.sha256, "fetched")):
             with cache.scratch() as work:
-                done = _apt.download(package, work, options.say).rename(work / path.name)
+                done = apt.download(package, work, options.say).rename(work / path.name)
                 cache.publish([done], folder)
         digests.save(path.with_suffix(".json"), _Download(sha256=package.sha256))
         return path
@@ -162,9 +171,9 @@ def fetch_package(name: str, options: Options, version: str | None = None) -> Pa
     started = time.time()
     try:
         try:
-            return download(_index.current(options, insist=lambda: not cached()))
+            return download(package_index.current(options, insist=lambda: not cached()))
         except PackageGone:
-            return download(_index.newer_than(started, options))
+            return download(package_index.newer_than(started, options))
     except (MirrorUnusable, PackageGone) as error:
         if not (path := cached()):
             raise
@@ -189,16 +198,16 @@ def _offered(index: Index, options: Options) -> list[Package]:
     try:
         return _scanned(tuple(index.lists), options.machine.flavour, index.time)
     except ListDamaged:
-        index = _index.newer_than(time.time(), options)
+        index = package_index.newer_than(time.time(), options)
         return _scanned(tuple(index.lists), options.machine.flavour, index.time)
 
 
 @functools.cache
 def _scanned(lists: tuple[PackageList, ...], flavour: str, read_at: float) -> list[Package]:
-    from . import _apt
+    from ..mirror import apt
 
     kernels = rf"(?:image|binary|base|modules)-\d\S*(?<!-cloud)(?<!-rt)-{flavour}"
-    return _apt.scan(list(lists), rf"linux-(?:{kernels}|config-\d\S*)")
+    return apt.scan(list(lists), rf"linux-(?:{kernels}|config-\d\S*)")
 
 
 def _from_mirror(wanted: str, options: Options) -> dict[str, Kernel]:
@@ -207,13 +216,13 @@ def _from_mirror(wanted: str, options: Options) -> dict[str, Kernel]:
         return {member: _obtain(package, index, options) for member, package in chosen.items()}
 
     started = time.time()
-    index = _index.current(options, insist=lambda: not _from_cache(wanted, options))
+    index = package_index.current(options, insist=lambda: not _from_cache(wanted, options))
     with suppress(PackageGone):
         kernels = obtain(index)
         could_be_new = re.match(r"\d+\.\d|all$", wanted)
         if kernels or not could_be_new or _from_cache(wanted, options):
             return kernels
-    return obtain(_index.newer_than(started, options))
+    return obtain(package_index.newer_than(started, options))
 
 
 def _from_cache(wanted: str, options: Options) -> dict[str, Kernel]:
@@ -225,7 +234,7 @@ def _from_cache(wanted: str, options: Options) -> dict[str, Kernel]:
 
 def _obtainable(options: Options) -> list[Package]:
     try:
-        index = _index.current(options, insist=lambda: not _cached_packages(options))
+        index = package_index.current(options, insist=lambda: not _cached_packages(options))
         return _images(_offered(index, options))
     except MirrorUnusable as error:
         if not (cached := _cached_packages(options)):
@@ -239,7 +248,8 @@ def _obtain(package: Package, index: Index, options: Options) -> Kernel:
     if kernel and _is_complete(kernel, package.version, options):
         return kernel
 
-    from . import _apt, _packages
+    from ..mirror import apt
+    from . import _packages
 
     def sibling(name: str) -> Package | None:
         same = (
@@ -248,17 +258,17 @@ def _obtain(package: Package, index: Index, options: Options) -> Kernel:
         return next(same, None)
 
     with cache.scratch() as work:
-        debs, kconfig = [_apt.download(package, work, options.say)], None
+        debs, kconfig = [apt.download(package, work, options.say)], None
         if package.name.startswith("linux-binary-"):  # These hold the image and nothing else.
             if base := sibling(package.name.replace("binary", "base", 1)):
-                debs.append(_apt.download(base, work, options.say))
+                debs.append(apt.download(base, work, options.say))
             elif configs := sibling(f"linux-config-{_line(package)}"):
-                deb = _apt.download(configs, work, options.say)
+                deb = apt.download(configs, work, options.say)
                 kconfig = _kconfig(deb, configs, _flavour(options), work)
         kernel = _packages.add(debs, _origin(package), kconfig)
         if options.machine and not store.has_modules_of(kernel, package.sha256):
             if apart := sibling(re.sub("image|binary", "modules", package.name, count=1)):
-                debs.append(_apt.download(apart, work, options.say))
+                debs.append(apt.download(apart, work, options.say))
             _packages.add_modules(kernel, debs, _origin(package), package.sha256)
     digests.save(
         _cached_path(package.version, options), _Cached(package=package, sha256=kernel.sha256)
@@ -386,7 +396,7 @@ def _because(error: InputError, options: Options) -> str:
 
 
 def _unknown(name: str, options: Options) -> InputError:
-    index = _index.stored(options)
+    index = package_index.stored(options)
     images = _images(_offered(index, options) if index else [])
     if not images:
         return InputError(

@@ -8,9 +8,9 @@ from pathlib import Path
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Kernel
 
-from ..building.compatibility import Line, line_of
-from ..building.repo import Repo, open_repo
-from ..building.variant import built
+from ..build.compatibility import Line, line_of
+from ..build.repo import Repo, open_repo
+from ..build.variant import built
 from . import Options
 
 BUILDS = True

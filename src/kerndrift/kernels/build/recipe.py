@@ -5,12 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from kerndrift.host.paths import data_dir
+from kerndrift.host.progress import say_once
 from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.formats import kconfig
 from kerndrift_analysis.formats.records import Config
-
-from ..host.paths import data_dir
-from ..host.progress import say_once
 
 SMALL = "small"
 # The one fragment that spans versions, and so may name options that a kernel lacks.

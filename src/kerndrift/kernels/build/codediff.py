@@ -11,11 +11,11 @@ from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
 
+from kerndrift.host import cache
 from kerndrift_analysis.formats.profiles import canonical
 from kerndrift_analysis.formats.records import Kernel
 
 from .. import image, store
-from ..host import cache
 
 _WORD = 2**64
 _KERNEL_BASE = 0xFFFFFFFF80000000

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from msgspec import structs
 
+from kerndrift.host import cache, digests
+from kerndrift.host.progress import say_once
 from kerndrift_analysis.base import inputs
 from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.formats.records import Kernel
 
 from .. import archives, store
-from ..host import cache, digests
-from ..host.progress import say_once
 from . import Options, source_names, split_checksum
 
 _BZIMAGE = "arch/x86/boot/bzImage"

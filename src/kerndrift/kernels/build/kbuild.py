@@ -16,14 +16,14 @@ from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
 
+from kerndrift.host import cache, digests, locks
+from kerndrift.host.paths import binary, cache_dir
+from kerndrift.host.progress import duration
+from kerndrift.targets import HostFault
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Kernel
 
 from .. import store
-from ..host import cache, digests, locks
-from ..host.paths import binary, cache_dir
-from ..host.progress import duration
-from ..targets import HostFault
 from . import compatibility, wrappers
 from .compiler import SETUP, Compiler, named
 from .recipe import Recipe

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from kerndrift.host import digests
+from kerndrift.host.paths import cache_dir
 from kerndrift_analysis.base.errors import InputError
 
-from ..host import digests
-from ..host.paths import cache_dir
-from . import Options
+from ..sources import Options
 
 KEPT = r"linux-(?:(?:image|binary|base)-\d\S*-cloud-amd64|(?:config|source)-\d\S*)"
 _MAX_AGE_SECONDS = 24 * 3600
@@ -91,16 +91,16 @@ def current(options: Options, insist: Callable[[], bool]) -> Index:
 
 def newer_than(moment: float, options: Options) -> Index:
     """Return an index read after `moment`, by this process or one that held the lock first."""
-    from . import _apt
+    from . import apt
 
     folder = _folder(options)
     try:
-        with _apt.locked(folder):
+        with apt.locked(folder):
             index = stored(options)
             if index and moment <= index.time <= time.time():
                 return index
-            lists = _apt.update(folder, _mirror(options), options.say, hurry=index is not None)
-            packages = _apt.scan(lists, KEPT)
+            lists = apt.update(folder, _mirror(options), options.say, hurry=index is not None)
+            packages = apt.scan(lists, KEPT)
             index = Index(time=time.time(), lists=lists, packages=packages)
             digests.save(folder / "index.json", index)
             (folder / "failure.json").unlink(missing_ok=True)

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from msgspec import structs
 
+from kerndrift.host import digests
 from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.formats.records import Kernel
 
 from .. import store
-from ..host import digests
 from . import Listing, Options, path
 
 ROOT = Path("/")

@@ -15,9 +15,9 @@ from msgspec import structs
 from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.formats.records import Kernel
 
-from .host import cache, digests
-from .host.paths import cache_dir
-from .host.progress import say_once
+from ..host import cache, digests
+from ..host.paths import cache_dir
+from ..host.progress import say_once
 
 # No part starts with a dot, so no name leads out of the folder that it is unpacked in.
 MODULE_FILE = (

@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from kerndrift.host import cache, digests
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Kernel
 
 from .. import archives, store
-from ..host import cache, digests
 
 _KIND = r"(vmlinuz|config|System\.map)"
 _WANTED = rf"boot/{_KIND}-([^/]+)|(?:usr/)?lib/modules/([^/]+)/{_KIND}"

@@ -14,10 +14,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from kerndrift.host import cache, digests, locks
+from kerndrift.host.paths import cache_dir
 from kerndrift_analysis.base.errors import InputError, suggest
-
-from ..host import cache, digests, locks
-from ..host.paths import cache_dir
 
 _NO_SIDE_EFFECTS = (
     *("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.splitIndex=false"),

@@ -1,0 +1,1 @@
+"""From a kernel's name to an image in the cache: fetched, unpacked or built."""

@@ -1,0 +1,1 @@
+"""Reading a Debian mirror, with its signatures checked."""
