@@ -19,9 +19,9 @@ from kerndrift.host.paths import cache_dir
 from kerndrift.host.progress import say
 from kerndrift.kernels import sources, store
 from kerndrift.kernels.sources import debian, debian_source
-from kerndrift.programs import debian as programs
 from kerndrift.remote import suiting
 from kerndrift.spec import attaching, plan
+from kerndrift.workloads import debian_programs as programs
 
 OPTIONS = sources.Options(say=say)
 

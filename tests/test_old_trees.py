@@ -7,10 +7,11 @@ import pytest
 
 from conftest import PYTHONPATH, Tool
 from git_history import History
-from kerndrift import payload, qemus
+from kerndrift import qemus
 from kerndrift.kernels import sources, store
 from kerndrift.kernels.sources import debian, debian_source
 from kerndrift.targets import Watch, _qemu
+from kerndrift.workloads import payload
 from kerndrift_analysis.formats.records import Request, Settings, Task, Variant
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("old-trees")]

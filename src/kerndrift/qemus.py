@@ -105,13 +105,20 @@ def _counting() -> Qemu:
 
 def _debian(suite: str) -> Qemu:
     from .host import program_cache
-    from .programs import debian
+    from .workloads import debian_programs
 
     if platform.machine() != "x86_64":
         raise InputError("Debian's QEMU is fetched only for x86-64 machines.")
-    folder = program_cache.folder(debian.fetch(f"{suite} {_DEBIAN_FILES}".strip(), _fetching))
+    folder = program_cache.folder(
+        debian_programs.fetch(f"{suite} {_DEBIAN_FILES}".strip(), _fetching)
+    )
     # Its own loader and libraries make it independent of this machine's.
-    loader = (str(folder / debian.LOADER), "--library-path", "$ORIGIN", str(folder / _PROGRAM))
+    loader = (
+        str(folder / debian_programs.LOADER),
+        "--library-path",
+        "$ORIGIN",
+        str(folder / _PROGRAM),
+    )
     return _started(("env", f"QEMU_MODULE_DIR={folder}", *loader, "-L", str(folder)))
 
 

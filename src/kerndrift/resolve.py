@@ -21,11 +21,12 @@ from kerndrift_analysis.formats.records import (
 )
 from kerndrift_analysis.formats.runs import Run
 
-from . import executors, fitting, payload, qemus, targets, variants
+from . import executors, fitting, qemus, targets, variants
 from .kernels import sources, store
 from .spec import attaching, catalog, configs, limits
 from .spec.plan import Plan
 from .variants import Change
+from .workloads import payload
 
 PAPER_SAMPLES = 10_000
 _WORKTREE = "@worktree"
@@ -65,11 +66,11 @@ def with_programs(lock: Lock, plan: Plan, options: sources.Options) -> Lock:
 
     def program(name: str) -> Program | None:
         if name in plan.commands:
-            from .programs import command
+            from .workloads import user_command
 
-            return command.gather(name, plan.commands[name], keep=plan.target != "local")
+            return user_command.gather(name, plan.commands[name], keep=plan.target != "local")
         if wanted := catalog.benchmarks()[name].programs:
-            from .programs.debian import fetch
+            from .workloads.debian_programs import fetch
 
             return fetch(wanted, options)
         return None

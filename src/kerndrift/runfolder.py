@@ -17,11 +17,12 @@ from kerndrift_analysis.base.text import shell_path
 from kerndrift_analysis.formats.records import Kernel, Lock
 from kerndrift_analysis.formats.runs import BOOTS_FOLDER, LOCK_NAME, Run, read_stored
 
-from . import folders, payload, resolve, rounds
+from . import folders, resolve, rounds
 from .host import cache, digests, progress, pruning
 from .kernels import sources, store
 from .measure import Measurer
 from .spec.plan import Plan
+from .workloads import payload
 
 RESULTS = Path("results")
 KCONFIGS_FOLDER = "kconfigs"

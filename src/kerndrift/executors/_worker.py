@@ -12,10 +12,11 @@ import msgspec
 from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.formats.records import Request
 
-from .. import payload, targets
+from .. import targets
 from ..host import locks, progress
 from ..kernels import store
 from ..targets import HostFault, Outcome, Watch
+from ..workloads import payload
 from . import _boot
 from ._spool import ATTEMPTS, SHARING, BootItem, BuildItem, Order, Reply, Spool, appears
 

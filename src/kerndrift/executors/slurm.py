@@ -9,11 +9,11 @@ from msgspec import structs
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Boot, Request
 
-from .. import payload
 from ..host import progress
 from ..shelf import Shelf, key_of
 from ..spec.plan import Lab
 from ..targets import Outcome
+from ..workloads import payload
 from . import _boot, _sbatch, _ticket
 from ._arrays import Arrays, Batch
 from ._spool import BootItem, Item, Reply

@@ -14,13 +14,14 @@ from kerndrift_analysis.compare.verdicts import Cell, compare_run
 from kerndrift_analysis.formats.records import Kernel
 from kerndrift_analysis.search.bisection import Bisection, FoundStep
 
-from .. import payload, resolve, runfolder
+from .. import resolve, runfolder
 from ..kernels import sources
 from ..kernels.build.repo import Repo, open_repo
 from ..kernels.sources import git
 from ..search import session
 from ..spec import configs
 from ..spec.plan import Plan
+from ..workloads import payload
 from . import following, ledger, night
 from .ledger import Effect, Ledger, Regression, id_of
 from .suspects import NOT_REPRODUCED, Suspect, apparent

@@ -7,10 +7,10 @@ import tarfile
 
 from kerndrift_analysis.formats.records import Request
 
-from .. import payload
 from ..host.paths import binary
 from ..targets import Outcome, Watch, _process
 from ..targets._process import MemoryFile
+from ..workloads import payload
 from .claim import Claim
 
 _SETTLE_SECONDS = 120

@@ -18,13 +18,14 @@ from kerndrift_analysis.search.attribution import Attribution
 from kerndrift_analysis.search.bisection import Bisection
 from kerndrift_analysis.search.bisection_text import report
 
-from .. import payload, resolve, runfolder, targets, variants
+from .. import resolve, runfolder, targets, variants
 from ..host import pruning
 from ..kernels import sources
 from ..measure import Measurer
 from ..spec import catalog, configs
 from ..spec.plan import Plan
 from ..targets import HostFault
+from ..workloads import payload
 from . import ends
 from .attributor import Attributor
 from .bisection import Bisector, oracle_for

@@ -17,8 +17,8 @@ from types import TracebackType
 from kerndrift_analysis.base.files import naming
 from kerndrift_analysis.formats.records import Boot, Request, Result, Status
 
-from .. import payload
 from ..host.paths import binary
+from ..workloads import payload
 from . import HostFault, Stopped, Watch, _faults
 from ._divider import Divider
 

@@ -8,8 +8,9 @@ from msgspec import structs
 
 from kerndrift_analysis.formats.records import Request
 
-from .. import payload, qemus
+from .. import qemus
 from ..host.paths import binary
+from ..workloads import payload
 from . import Outcome, Watch, _process
 from ._process import Ending, MemoryFile
 

@@ -7,9 +7,10 @@ from msgspec import structs
 
 from kerndrift_analysis.formats.records import Kernel, Request
 
-from .. import payload, qemus
+from .. import qemus
 from ..host.progress import say_once
 from ..kernels import store
+from ..workloads import payload
 from . import Outcome, Watch, _plugin, _qemu
 from ._process import MemoryFile
 

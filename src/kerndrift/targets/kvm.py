@@ -10,10 +10,11 @@ from msgspec import Struct, structs
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Kernel, Request, Settings, Variant
 
-from .. import payload, qemus
+from .. import qemus
 from ..host import digests
 from ..host.paths import cache_dir
 from ..kernels import store
+from ..workloads import payload
 from . import Outcome, QemuFailed, Watch, _qemu, _vcpus, count, local
 
 # With KVM a guest is up in about a second, which leaves a wide margin.

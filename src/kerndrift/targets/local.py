@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from kerndrift_analysis.base.errors import WorkError
 from kerndrift_analysis.formats.records import Environment, Request, Settings, Variant
 
-from .. import payload
 from ..host.paths import binary
+from ..workloads import payload
 from . import Outcome, Watch, _process
 from ._process import MemoryFile
 

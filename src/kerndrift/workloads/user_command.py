@@ -24,7 +24,7 @@ _X86_64 = b"\x3e\0"
 
 
 @dataclass
-class _Luggage:
+class _GuestFiles:
     """Files by their paths, with every folder and link on the way to them."""
 
     name: str
@@ -134,9 +134,9 @@ def gather(name: str, command: Command, keep: bool) -> Program:
     line = "".join(words + variables)
     if not words or "\0" in line or len(line.encode()) > _LONGEST_LINE:
         raise InputError(f"the command {name} is empty or too long. Name a program or a script.")
-    luggage = _Luggage(name, command.env, for_guest=keep)
+    needed = _GuestFiles(name, command.env, for_guest=keep)
     try:
-        program = luggage.program(os.path.expanduser(words[0]))  # noqa: PTH111
+        program = needed.program(os.path.expanduser(words[0]))  # noqa: PTH111
         if not program:
             raise InputError(
                 f"cannot run {words[0]}, the program of {name}: it is not on PATH, or not "
@@ -144,15 +144,15 @@ def gather(name: str, command: Command, keep: bool) -> Program:
             )
         for text in command.files:
             path = Path(text).expanduser()
-            if path.exists() or "/" in text or not luggage.program(text):
-                luggage.take(path)
+            if path.exists() or "/" in text or not needed.program(text):
+                needed.take(path)
         # What an argument names beside the plan is surely read. "." would hold the results too.
         for word in words[1:] if keep else ():
             beside = not word.startswith(("/", "..")) and Path(word) != Path()
             if beside and os.path.exists(word):  # noqa: PTH110
-                luggage.take(Path(word))
-        folder = luggage.reach(Path.cwd())
-        found = (program_cache.add if keep else program_cache.describe)(luggage.files)
+                needed.take(Path(word))
+        folder = needed.reach(Path.cwd())
+        found = (program_cache.add if keep else program_cache.describe)(needed.files)
     except OSError as error:
         raise InputError(
             f"cannot read {error.filename}, which {name} needs: {error.strerror}. Check the path."
@@ -162,11 +162,11 @@ def gather(name: str, command: Command, keep: bool) -> Program:
         return ":".join(dict.fromkeys(folders))
 
     env = {
-        "PATH": joined([*luggage.program_folders, "/usr/local/bin", "/usr/bin", "/bin"]),
+        "PATH": joined([*needed.program_folders, "/usr/local/bin", "/usr/bin", "/bin"]),
         "HOME": "/tmp",
     } | command.env
     own = [env["LD_LIBRARY_PATH"]] if env.get("LD_LIBRARY_PATH") else []
-    env["LD_LIBRARY_PATH"] = joined(own + luggage.library_folders)
+    env["LD_LIBRARY_PATH"] = joined(own + needed.library_folders)
     return structs.replace(
         found,
         origin=str(program),

@@ -22,9 +22,9 @@ from kerndrift_analysis.formats.records import (
     Task,
 )
 
-from .host import digests
-from .host.paths import binary
-from .spec import attaching, catalog, configs
+from ..host import digests
+from ..host.paths import binary
+from ..spec import attaching, catalog, configs
 
 # With less than 512 MiB left over, a kernel turns transparent huge pages off.
 LEAST_MEGABYTES = 640
@@ -91,7 +91,7 @@ def _guest_folder(program: Program) -> str:
 def _task(task: Task, booted: bool) -> dict[str, object]:
     fields: dict[str, object] = {"name": task.name, "size": task.size, "samples": task.samples}
     if program := task.program:
-        from .host import program_cache
+        from ..host import program_cache
 
         folder = (
             _guest_folder(program) if booted or program.run else str(program_cache.folder(program))
@@ -175,7 +175,7 @@ def _programs(request: Request) -> list[Program]:
 
 def carried(request: Request) -> dict[str, Entry]:
     """Return the files of the request's apps and commands, and what any program expects."""
-    from .host import program_cache
+    from ..host import program_cache
 
     entries: dict[str, Entry] = {}
     for program in _programs(request):

@@ -1,1 +1,0 @@
-"""The files of apps and of users' commands, as they are carried to a target."""
