@@ -19,8 +19,8 @@ from kerndrift.host.paths import cache_dir
 from kerndrift.host.progress import say
 from kerndrift.kernels import sources, store
 from kerndrift.kernels.sources import debian, debian_source
-from kerndrift.remote import suiting
 from kerndrift.spec import attaching, plan
+from kerndrift.targets.lab import localconfig
 from kerndrift.workloads import debian_programs as programs
 
 OPTIONS = sources.Options(say=say)
@@ -118,8 +118,8 @@ def bisect_step():
 
 def machine():
     answer = SimpleNamespace(kconfig="CONFIG_SMP=y\n", modules="ext4 nvme", release="6.1")
-    with mock.patch.object(suiting, "survey", **{"take.return_value": answer}):
-        found = suiting.machine("ssh://127.0.0.1", plan.Lab())
+    with mock.patch.object(localconfig, "survey", **{"take.return_value": answer}):
+        found = localconfig.machine("ssh://127.0.0.1", plan.Lab())
     return [found.modules, Path(found.kconfig).read_text()]
 
 

@@ -13,8 +13,9 @@ from pathlib import Path
 
 import pytest
 
-from kerndrift.targets import HostFault, QemuFailed, Watch, _process
-from kerndrift.targets._process import MemoryFile
+from kerndrift.targets import HostFault, QemuFailed, Watch
+from kerndrift.targets.boot import process as _process
+from kerndrift.targets.boot.process import MemoryFile
 from test_bench import eventually
 
 LOCAL = ("run", "--target", "local", "--bench", "getpid", "--boots", 1, "--samples", 100)

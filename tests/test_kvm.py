@@ -9,7 +9,8 @@ import time
 
 import pytest
 
-from kerndrift.targets import HostFault, _vcpus
+from kerndrift.targets import HostFault
+from kerndrift.targets.qemu import vcpus
 
 WRAPPER = """#!{python}
 import json, os, pathlib, sys, time
@@ -78,7 +79,7 @@ def test_auto_takes_kvm_and_interleaves_its_boots(kerndrift, kernels, kvm_boots)
 
 def paused_qemu(channel):
     options = ("-nodefaults", "-display", "none", "-accel", "tcg,thread=multi", "-smp", "2")
-    command = ["qemu-system-x86_64", *options, *_vcpus.options(str(channel)), "-monitor", "stdio"]
+    command = ["qemu-system-x86_64", *options, *vcpus.options(str(channel)), "-monitor", "stdio"]
     return subprocess.Popen(
         command, pass_fds=[channel], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     )
@@ -87,7 +88,7 @@ def paused_qemu(channel):
 def test_each_vcpu_is_pinned_before_the_guest_runs():
     allowed = sorted(os.sched_getaffinity(0))
     cpus = [allowed[-1], allowed[0]]
-    with _vcpus.pinned(cpus) as channel, paused_qemu(channel) as qemu:
+    with vcpus.pinned(cpus) as channel, paused_qemu(channel) as qemu:
 
         def ask(command, word):
             print(command, file=qemu.stdin, flush=True)
@@ -106,7 +107,7 @@ def test_each_vcpu_is_pinned_before_the_guest_runs():
 def test_a_guest_that_cannot_be_pinned_does_not_run():
     with (
         pytest.raises(HostFault, match="cannot pin"),
-        _vcpus.pinned([4000, 4001]) as channel,
+        vcpus.pinned([4000, 4001]) as channel,
         paused_qemu(channel) as qemu,
     ):
         qemu.wait(120)

@@ -7,10 +7,10 @@ import pytest
 
 from conftest import PYTHONPATH, Tool
 from git_history import History
-from kerndrift import qemus
 from kerndrift.kernels import sources, store
 from kerndrift.kernels.sources import debian, debian_source
-from kerndrift.targets import Watch, _qemu
+from kerndrift.targets import Watch
+from kerndrift.targets.qemu import binaries, guest
 from kerndrift.workloads import payload
 from kerndrift_analysis.formats.records import Request, Settings, Task, Variant
 
@@ -80,15 +80,15 @@ def test_a_small_kernel_finds_both_cores_of_a_socket(which, board):
         settings=Settings(),
         seed=0,
     )
-    machine = _qemu.Machine(
-        qemu=qemus.installed(),
+    machine = guest.Machine(
+        qemu=binaries.installed(),
         image=store.image(kernel),
         megabytes=payload.guest_megabytes(request),
         options=("-machine", board, "-accel", "tcg", "-cpu", "max", "-smp", "2"),
         parameters="",
         boot_seconds=300,
     )
-    boot = _qemu.measure(machine, request, Watch(), counted=False).boot
+    boot = guest.measure(machine, request, Watch(), counted=False).boot
     assert boot.status == "ok" and boot.environment.cpus == 2
     assert [result.status for result in boot.benchmarks] == ["ok", "ok"]
 

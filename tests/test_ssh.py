@@ -20,9 +20,9 @@ from conftest import PYTHONPATH, Tool
 from git_history import History
 from kerndrift.kernels import sources, store
 from kerndrift.kernels.sources import debian, debian_source
-from kerndrift.remote import address, claim, once, suiting, survey
-from kerndrift.remote.connection import Connection, Failed
-from kerndrift.remote.presence import Running
+from kerndrift.targets.lab import address, claim, localconfig, oneshot, survey
+from kerndrift.targets.lab.connection import Connection, Failed
+from kerndrift.targets.lab.watchdog import Running
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats import kconfig
 from kernel_files import bzimage, write
@@ -91,10 +91,10 @@ def test_the_method_is_chosen_or_the_machine_refused(facts, asked, expected):
 
 
 def test_our_parameters_come_last_and_survive_grubs_quoting():
-    line = once.command_line(SOUND, """panic=0 a="b c" d=$e;'f""", "t")
+    line = oneshot.command_line(SOUND, """panic=0 a="b c" d=$e;'f""", "t")
     ours = "init=/kerndrift.lab/init panic=5 kerndrift.boot=t"
     assert line == f"""root=UUID=1 ro panic=0 a="b c" d=$e;'f {ours} -- single"""
-    assert shlex.split(once.for_grub(line))[3:5] == ["a=b c", "d=$e;'f"]
+    assert shlex.split(oneshot.for_grub(line))[3:5] == ["a=b c", "d=$e;'f"]
 
 
 def test_only_the_very_boot_that_was_asked_for_passes():
@@ -108,7 +108,7 @@ def test_only_the_very_boot_that_was_asked_for_passes():
 
 def test_a_machines_config_loses_its_keys_and_debug_information():
     own = 'CONFIG_EXT4_FS=m\nCONFIG_DEBUG_INFO_BTF=y\nCONFIG_MODULE_SIG_KEY="/their.pem"\n'
-    options = kconfig.parse(suiting.build_config(own))
+    options = kconfig.parse(localconfig.build_config(own))
     assert (options["CONFIG_EXT4_FS"], options["CONFIG_MODULE_SIG_KEY"]) == ("m", '""')
     assert "CONFIG_DEBUG_INFO_BTF" not in options
 

@@ -12,9 +12,9 @@ from kerndrift.kernels import archives
 from kerndrift.kernels.build import tarball
 from kerndrift.kernels.build.repo import GitError, open_repo
 from kerndrift.lab import wording
-from kerndrift.remote import once
-from kerndrift.remote.address import Address
-from kerndrift.remote.connection import Connection
+from kerndrift.targets.lab import oneshot
+from kerndrift.targets.lab.address import Address
+from kerndrift.targets.lab.connection import Connection
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.text import operand, printable
 from kernel_files import bzimage
@@ -67,7 +67,7 @@ def test_a_remote_shell_gets_each_argument_as_it_is(tmp_path):
 
 def test_grub_gets_each_parameter_as_one_word():
     parameters = ["a=$(b)", "c=';reboot;'", "}", "$root"]
-    assert shlex.split(once.for_grub(" ".join(parameters))) == parameters
+    assert shlex.split(oneshot.for_grub(" ".join(parameters))) == parameters
 
 
 def test_a_printed_command_can_be_run():

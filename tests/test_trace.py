@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from conftest import ROOT
-from kerndrift.targets._divider import Divider
-from kerndrift.targets._process import MemoryFile
+from kerndrift.targets.boot.process import MemoryFile
+from kerndrift.targets.boot.trace_frames import TraceFrames
 from kerndrift_analysis.trace import reader
 from test_kvm import kvm_boots
 
@@ -143,7 +143,7 @@ def test_a_traced_run_is_not_mistaken_for_an_ordinary_one(kerndrift):
 def test_a_traces_frames_leave_no_memory_behind():
     received, frame = [], b'{"trace":"eJxLBAAAYgBi"}\r'
     with MemoryFile() as output:
-        divider = Divider(output.fd, received.append)
+        divider = TraceFrames(output.fd, received.append)
         stream = b'{"start":1}\n' + frame * 40_000 + b'{"end":true}\n'
         for start in range(0, len(stream), 70_001):
             os.write(output.fd, stream[start : start + 70_001])

@@ -21,10 +21,11 @@ from kerndrift_analysis.formats.records import (
 )
 from kerndrift_analysis.formats.runs import Run
 
-from . import executors, fitting, qemus, targets, variants
+from . import executors, fitting, targets, variants
 from .kernels import sources, store
 from .spec import attaching, catalog, configs, limits
 from .spec.plan import Plan
+from .targets.qemu import binaries
 from .variants import Change
 from .workloads import payload
 
@@ -195,7 +196,7 @@ def _default_plan(
 
     running = [variants.make(None, (), "local", "")] if plan.target == "auto" else []
     try:
-        qemus.installed()
+        binaries.installed()
         lines = debian.lines(options)
         if not lines:
             raise InputError("the Debian mirror has no kernels. Name another with --mirror URL.")

@@ -30,9 +30,9 @@ def require_single(name: str) -> None:
 
 def with_recipe(options: sources.Options, plan: Plan) -> sources.Options:
     if plan.target.startswith(targets.SSH):
-        from .remote import suiting
+        from .targets.lab import localconfig
 
-        machine = suiting.machine(plan.target, plan.lab)
+        machine = localconfig.machine(plan.target, plan.lab)
         options = replace(options, machine=machine, kconfig=machine.kconfig)
     kconfig, cc = plan.kconfig or options.kconfig, plan.cc or options.cc
     return replace(options, kconfig=kconfig, fragments=plan.fragments, cc=cc)

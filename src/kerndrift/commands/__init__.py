@@ -6,9 +6,9 @@ import sys
 
 import msgspec
 
-from .. import qemus
 from ..host.progress import say
 from ..kernels import sources
+from ..targets.qemu import binaries
 
 EXIT_LIMIT = 1
 EXIT_USAGE = 2
@@ -44,5 +44,5 @@ def source_options(arguments: argparse.Namespace) -> sources.Options:
     options = sources.Options(
         mirror=arguments.mirror, offline=arguments.offline, refresh=arguments.refresh, say=say
     )
-    qemus.fetch_with(options)
+    binaries.fetch_with(options)
     return options

@@ -10,13 +10,14 @@ from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.text import console
 from kerndrift_analysis.formats.records import FORMAT, Kernel, Request, Settings, Task, Variant
 
-from .. import noise, qemus, targets
+from .. import noise, targets
 from ..host import cache
 from ..host.paths import cache_dir
 from ..host.progress import say
 from ..kernels import sources
 from ..kernels.sources import debian
 from ..targets import kvm, local
+from ..targets.qemu import binaries
 from . import EXIT_FAILED, add_source_options, print_json, source_options
 
 _ENOUGH_GIGABYTES = 2
@@ -59,7 +60,7 @@ def _cache() -> str:
 
 
 def _qemu() -> str:
-    installed, counting = qemus.installed(), qemus.counting()
+    installed, counting = binaries.installed(), binaries.counting()
     if counting.problem:
         raise InputError(f"{installed.version} cannot count with the plugin: {counting.problem}.")
     if counting.command != installed.command:

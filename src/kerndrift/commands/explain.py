@@ -20,7 +20,7 @@ from kerndrift_analysis.formats import runs
 from .. import reporting, runfolder
 from ..host.progress import say
 from ..spec import catalog, models
-from ..targets import _plugin
+from ..targets.qemu import plugin
 from ..variants import require_single
 from . import _plan_options, percentage, positive, print_json, source_options
 
@@ -71,7 +71,7 @@ def _measured(names: list[str], arguments: argparse.Namespace) -> dict[str, Side
     arguments.benchmark = first.name
     target = "count" if asked.target == "auto" else asked.target
     options = source_options(arguments)  # Before QEMU is looked at, which may fetch one.
-    if target == "count" and (reason := _plugin.hindrance(None)):
+    if target == "count" and (reason := plugin.hindrance(None)):
         raise InputError(f"cannot explain: {reason}")
     for name in names:
         require_single(name)
@@ -85,7 +85,7 @@ def _measured(names: list[str], arguments: argparse.Namespace) -> dict[str, Side
         raise WorkError(failure)
     variants = run.lock.variants
     for kernel in (variant.kernel for variant in variants if not variant.unavailable):
-        if target == "count" and (reason := _plugin.hindrance(kernel)):
+        if target == "count" and (reason := plugin.hindrance(kernel)):
             raise InputError(f"cannot explain: {reason}")
     return {names[0]: Side.of(run, variants[0]), names[-1]: Side.of(run, variants[-1])}
 

@@ -19,7 +19,8 @@ from ..host import digests, progress
 from ..host.paths import cache_dir
 from ..shelf import key_of
 from ..spec import catalog
-from ..targets import HostFault, Outcome, Watch, _faults, local
+from ..targets import HostFault, Outcome, Watch, local
+from ..targets.boot import faults
 
 _T = TypeVar("_T")
 # Rough shares of a boot's duration, for the estimate of the time left.
@@ -52,7 +53,7 @@ def has_failure(boot: Boot) -> bool:
 
 def is_worth_repeating(boot: Boot, fresh: bool) -> bool:
     """Tell whether a record that an earlier command left gives way to a new boot."""
-    return has_failure(boot) and (fresh or _faults.may_be_the_hosts(boot))
+    return has_failure(boot) and (fresh or faults.may_be_the_hosts(boot))
 
 
 def turns(batch: Sequence[Request]) -> list[list[Request]]:
@@ -82,7 +83,7 @@ def perform(request: Request, watch: Watch, company: int = 1) -> Outcome:
     target, started = targets.get(request.variant.target), time.monotonic()
     outcome = target.perform(request, watch)
     # A benchmark that is killed every time brings that on itself, as by taking all memory.
-    if (killed := _faults.killed_benchmarks(outcome.boot)) and not request.settings.trace:
+    if (killed := faults.killed_benchmarks(outcome.boot)) and not request.settings.trace:
         progress.say(f"  {request.variant.name} is booted again: {killed[0]} was killed.")
         outcome = target.perform(request, watch)
     if not is_timed(request):

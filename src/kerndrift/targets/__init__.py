@@ -75,7 +75,7 @@ def names() -> list[str]:
 
 def check_name(name: str) -> None:
     if name.startswith(SSH):
-        from ..remote import address
+        from .lab import address
 
         address.parse(name)
     elif name not in (valid := ["auto", *names()]):

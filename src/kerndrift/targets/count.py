@@ -7,12 +7,12 @@ from msgspec import structs
 
 from kerndrift_analysis.formats.records import Kernel, Request
 
-from .. import qemus
 from ..host.progress import say_once
 from ..kernels import store
 from ..workloads import payload
-from . import Outcome, Watch, _plugin, _qemu
-from ._process import MemoryFile
+from . import Outcome, Watch
+from .boot.process import MemoryFile
+from .qemu import binaries, guest, plugin
 
 # Haswell gets KPTI and retpolines, as the paper's machine did. The emulator has no PCID, INVPCID,
 # x2APIC or TSC deadline. With ERMS, copies go byte by byte, and take eight times as long here.
@@ -30,12 +30,12 @@ _FAST = "acpi=off pci=off nolapic i8042.noaux i8042.nokbd"
 _only_plain: dict[tuple[str, str], str] = {}
 
 
-def _bare(kernel: Kernel, parameters: str, seed: int, megabytes: int, plain: bool) -> _qemu.Machine:
+def _bare(kernel: Kernel, parameters: str, seed: int, megabytes: int, plain: bool) -> guest.Machine:
     """The plain boot is that of a PC: the image as it was given, with ACPI, PCI and an APIC."""
     unpacked = None if plain else store.fast_image(kernel)
     ours = [_REPEATABLE, _STEADY, _EMULATED, *[_FAST] * (not plain)]
-    return _qemu.Machine(
-        qemu=qemus.counting(),
+    return guest.Machine(
+        qemu=binaries.counting(),
         image=unpacked or store.image(kernel),
         megabytes=megabytes,
         options=(
@@ -47,21 +47,21 @@ def _bare(kernel: Kernel, parameters: str, seed: int, megabytes: int, plain: boo
     )
 
 
-def _machine(request: Request, counts: str = "COUNTS", plain: bool = False) -> _qemu.Machine:
+def _machine(request: Request, counts: str = "COUNTS", plain: bool = False) -> guest.Machine:
     variant = request.variant
     assert variant.kernel
     megabytes = payload.guest_megabytes(request)
     bare = _bare(variant.kernel, variant.parameters(), request.seed, megabytes, plain)
     if request.settings.trace:
         return bare
-    return replace(bare, options=bare.options + _plugin.options(variant.kernel, counts))
+    return replace(bare, options=bare.options + plugin.options(variant.kernel, counts))
 
 
 def _boot(request: Request, watch: Watch, plain: bool) -> Outcome:
     with MemoryFile() as counts:
         machine = _machine(request, counts.path, plain)
-        outcome = _qemu.measure(machine, request, watch, counted=True, files=[counts])
-        return _plugin.merged(outcome, counts.read())
+        outcome = guest.measure(machine, request, watch, counted=True, files=[counts])
+        return plugin.merged(outcome, counts.read())
 
 
 def _reach(outcome: Outcome) -> tuple[bool, bool, int]:
@@ -84,11 +84,11 @@ class Count:
         for plain in (False, True):
             machine = _bare(kernel, cmdline, 0, payload.LEAST_MEGABYTES, plain)
             seconds = request.settings.boot_timeout or machine.boot_seconds
-            if _plugin.prepare(kernel, replace(machine, boot_seconds=seconds), watch, say):
+            if plugin.prepare(kernel, replace(machine, boot_seconds=seconds), watch, say):
                 return
 
     def command(self, request: Request) -> list[str]:
-        return _qemu.command(_machine(request))
+        return guest.command(_machine(request))
 
     def identity(self, request: Request) -> object:
         if request.settings.trace:  # Only the results would come back, without the trace.
@@ -98,8 +98,8 @@ class Count:
         hashes = [payload.sha256_of(name) for name in programs]
         carried = [task.program for task in request.benchmarks]
         assert request.variant.kernel
-        hashes += _plugin.symbols_sha256(request.variant.kernel)
-        qemu = qemus.counting().version
+        hashes += plugin.symbols_sha256(request.variant.kernel)
+        qemu = binaries.counting().version
         return [self.command(request), payload.job(request), hashes, carried, qemu]
 
     def perform(self, request: Request, watch: Watch) -> Outcome:

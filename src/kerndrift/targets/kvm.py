@@ -10,12 +10,12 @@ from msgspec import Struct, structs
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Kernel, Request, Settings, Variant
 
-from .. import qemus
 from ..host import digests
 from ..host.paths import cache_dir
 from ..kernels import store
 from ..workloads import payload
-from . import Outcome, QemuFailed, Watch, _qemu, _vcpus, count, local
+from . import Outcome, QemuFailed, Watch, count, local
+from .qemu import binaries, guest, vcpus
 
 # With KVM a guest is up in about a second, which leaves a wide margin.
 _TRIAL_SECONDS = 10.0
@@ -37,16 +37,16 @@ def _host_cpus() -> tuple[int, ...]:
     return tuple(reversed(preferred[:2]))
 
 
-def _machine(request: Request, channel: str = "QMP") -> _qemu.Machine:
+def _machine(request: Request, channel: str = "QMP") -> guest.Machine:
     assert request.variant.kernel
     cpus = len(_host_cpus())
-    return _qemu.Machine(
-        qemu=qemus.installed(),
+    return guest.Machine(
+        qemu=binaries.installed(),
         image=store.image(request.variant.kernel),
         megabytes=payload.guest_megabytes(request),
         options=(
             *("-machine", "q35", "-accel", "kvm", "-cpu", _CPU, "-smp", str(cpus)),
-            *_vcpus.options(channel),
+            *vcpus.options(channel),
         ),
         parameters=request.variant.parameters(),
         boot_seconds=60,
@@ -56,7 +56,7 @@ def _machine(request: Request, channel: str = "QMP") -> _qemu.Machine:
 def _setup() -> str:
     """Return what a trial's answer holds for: this boot of the host, with this QEMU."""
     boot_id = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    qemu = qemus.installed()
+    qemu = binaries.installed()
     return f"{boot_id} {' '.join(qemu.command)} {qemu.version}"
 
 
@@ -107,16 +107,16 @@ class Kvm:
             )
 
     def command(self, request: Request) -> list[str]:
-        return _qemu.command(_machine(request))
+        return guest.command(_machine(request))
 
     def identity(self, request: Request) -> object:
         return None
 
     def perform(self, request: Request, watch: Watch) -> Outcome:
         cpus = _host_cpus()
-        with _vcpus.pinned(cpus) as channel:
+        with vcpus.pinned(cpus) as channel:
             machine = replace(_machine(request, str(channel)), inherited=(channel,))
-            outcome = _qemu.measure(machine, request, watch, counted=False)
+            outcome = guest.measure(machine, request, watch, counted=False)
         boot = structs.replace(outcome.boot, host=local.this_machine(), vcpus=cpus)
         return replace(outcome, boot=boot)
 

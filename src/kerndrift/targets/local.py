@@ -9,8 +9,9 @@ from kerndrift_analysis.formats.records import Environment, Request, Settings, V
 
 from ..host.paths import binary
 from ..workloads import payload
-from . import Outcome, Watch, _process
-from ._process import MemoryFile
+from . import Outcome, Watch
+from .boot import process
+from .boot.process import MemoryFile
 
 MOST_AT_THE_TURNSTILE = 8
 _TURNSTILE = MemoryFile()
@@ -43,16 +44,16 @@ class Local:
 
     def perform(self, request: Request, watch: Watch) -> Outcome:
         # The binary keeps its own time-outs. This one also covers its waits for the others.
-        patience = _process.patience(request, 30, counted=False)
+        patience = process.patience(request, 30, counted=False)
         patience = [max(patience) * MOST_AT_THE_TURNSTILE]
         job = payload.job(request, turnstile=_TURNSTILE.fd)
         with MemoryFile(job) as file, MemoryFile() as out, MemoryFile() as errors:
             command, shared = self.command(request, file.path), [file, _TURNSTILE]
-            ending = _process.follow(command, out, errors, shared, patience, watch, to_stdout=True)
+            ending = process.follow(command, out, errors, shared, patience, watch, to_stdout=True)
         # Every boot after this one would be measured with the knob still set.
         if stuck := re.search(rb"cannot put back .*", ending.console):
             raise WorkError(stuck[0].decode(errors="replace"))
-        return Outcome(_process.record(request, ending), {"console.log": ending.console})
+        return Outcome(process.record(request, ending), {"console.log": ending.console})
 
 
 TARGET = Local()

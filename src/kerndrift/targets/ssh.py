@@ -10,11 +10,11 @@ from kerndrift_analysis.formats.records import Kernel, Request
 
 from ..host import cache
 from ..kernels import store
-from ..remote import address
-from ..remote.connection import Connection
-from ..remote.visit import Visit, visit
 from ..spec.plan import Lab
 from . import Outcome, Watch
+from .lab import address
+from .lab.connection import Connection
+from .lab.visit import Visit, visit
 
 
 @functools.cache

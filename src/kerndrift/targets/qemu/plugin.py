@@ -8,16 +8,16 @@ from pathlib import Path
 import msgspec
 from msgspec import structs
 
+from kerndrift.host import digests
+from kerndrift.host.paths import binary
+from kerndrift.host.progress import say_once
+from kerndrift.kernels import store
 from kerndrift_analysis.formats import profiles
 from kerndrift_analysis.formats.profiles import Profile
 from kerndrift_analysis.formats.records import KERNEL_ONLY, Cost, Kernel, Metric, Result
 
-from .. import qemus
-from ..host import digests
-from ..host.paths import binary
-from ..host.progress import say_once
-from ..kernels import store
-from . import Outcome, Watch, _qemu
+from .. import Outcome, Watch
+from . import binaries, guest
 
 LOST = (
     "Counts are then the guest clock's (icount), which include interrupts and every round of a "
@@ -26,7 +26,7 @@ LOST = (
 _QUANTILES = 51
 # What the init leaves out of each line of /proc/kallsyms.
 _ADDRESS_START = b"ffffffff"
-_asked: set[tuple[str, _qemu.Machine]] = set()
+_asked: set[tuple[str, guest.Machine]] = set()
 
 
 def _option(path: Path | str) -> str:
@@ -50,7 +50,7 @@ def symbols_sha256(kernel: Kernel) -> list[str]:
 
 def hindrance(kernel: Kernel | None) -> str:
     """Return why a prepared kernel's instructions cannot be counted by function, or ""."""
-    if problem := qemus.counting().problem:
+    if problem := binaries.counting().problem:
         return f"this QEMU cannot count with the plugin ({problem})."
     if not kernel:
         return ""
@@ -63,12 +63,12 @@ def hindrance(kernel: Kernel | None) -> str:
 
 
 def prepare(
-    kernel: Kernel, machine: _qemu.Machine, watch: Watch, say: Callable[[str], None]
+    kernel: Kernel, machine: guest.Machine, watch: Watch, say: Callable[[str], None]
 ) -> bool:
     """Ask the kernel for its symbols, unless they are known. Return False if it did not answer."""
     if not hindrance(None) and not _symbols(kernel) and (kernel.sha256, machine) not in _asked:
         say(f"Reading the symbols of {kernel.name}, once.")
-        output = _qemu.run(machine, {}, [machine.boot_seconds], watch).output
+        output = guest.run(machine, {}, [machine.boot_seconds], watch).output
         *lines, last = output.splitlines(keepends=True) or [b""]
         # An empty answer is not kept: a boot parameter may be what hid them.
         if lines and last == b"end\n":
@@ -85,7 +85,7 @@ def prepare(
 def options(kernel: Kernel, out: str) -> tuple[str, ...]:
     if not (lists := _lists(kernel)):
         return ()
-    files = (qemus.counting().plugin or "", *lists)
+    files = (binaries.counting().plugin or "", *lists)
     return "-plugin", "file={},symbols={},symbols={},out={}".format(*map(_option, files), out)
 
 

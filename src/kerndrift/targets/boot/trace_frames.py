@@ -10,7 +10,7 @@ from collections.abc import Callable
 _TRACE_FRAME = re.compile(rb'\{"trace":"([^"]*)"\}\r')
 
 
-class Divider:
+class TraceFrames:
     def __init__(self, fd: int, on_trace: Callable[[bytes], object]) -> None:
         self._fd, self._on_trace = fd, on_trace
         self._others, self._unfinished = bytearray(), b""

@@ -10,11 +10,10 @@ import threading
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from kerndrift.host.paths import binary
+from kerndrift.host.progress import say
+from kerndrift.kernels import sources
 from kerndrift_analysis.base.errors import InputError
-
-from .host.paths import binary
-from .host.progress import say
-from .kernels import sources
 
 _PROGRAM = "qemu-system-x86_64"
 _OLDEST = (7, 2)
@@ -104,8 +103,8 @@ def _counting() -> Qemu:
 
 
 def _debian(suite: str) -> Qemu:
-    from .host import program_cache
-    from .workloads import debian_programs
+    from kerndrift.host import program_cache
+    from kerndrift.workloads import debian_programs
 
     if platform.machine() != "x86_64":
         raise InputError("Debian's QEMU is fetched only for x86-64 machines.")

@@ -5,14 +5,14 @@ import hashlib
 
 from msgspec import Struct
 
+from kerndrift.host import digests
+from kerndrift.host.paths import cache_dir
+from kerndrift.kernels.build.recipe import Recipe
+from kerndrift.kernels.sources import Machine
+from kerndrift.spec.plan import Lab
 from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.formats import kconfig
 
-from ..host import digests
-from ..host.paths import cache_dir
-from ..kernels.build.recipe import Recipe
-from ..kernels.sources import Machine
-from ..spec.plan import Lab
 from . import address, survey
 from .connection import Connection
 

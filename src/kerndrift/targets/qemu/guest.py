@@ -6,13 +6,14 @@ from pathlib import Path
 
 from msgspec import structs
 
+from kerndrift.host.paths import binary
+from kerndrift.workloads import payload
 from kerndrift_analysis.formats.records import Request
 
-from .. import qemus
-from ..host.paths import binary
-from ..workloads import payload
-from . import Outcome, Watch, _process
-from ._process import Ending, MemoryFile
+from .. import Outcome, Watch
+from ..boot import process
+from ..boot.process import Ending, MemoryFile
+from . import binaries
 
 # A panic restarts the machine at once, and -no-reboot turns any restart into QEMU's exit.
 _PARAMETERS = "console=ttyS0 quiet panic=-1"
@@ -20,7 +21,7 @@ _PARAMETERS = "console=ttyS0 quiet panic=-1"
 
 @dataclass(frozen=True)
 class Machine:
-    qemu: qemus.Qemu
+    qemu: binaries.Qemu
     image: Path
     megabytes: int
     options: tuple[str, ...]
@@ -63,7 +64,7 @@ def run(
         console.append_only()
         line = command(machine, initramfs.path, console.path, results.path)
         others = [initramfs, *files]
-        return _process.follow(
+        return process.follow(
             line, results, console, others, patience, watch, inherited=machine.inherited
         )
 
@@ -81,7 +82,7 @@ def measure(
         "job.json": payload.Entry(payload.job(request, dir="/scratch", **extra)),
         **payload.carried(request),
     }
-    patience = _process.patience(request, machine.boot_seconds, counted)
+    patience = process.patience(request, machine.boot_seconds, counted)
     ending = run(machine, entries, patience, watch, files)
-    boot = structs.replace(_process.record(request, ending), qemu=machine.qemu.version)
+    boot = structs.replace(process.record(request, ending), qemu=machine.qemu.version)
     return Outcome(boot, {"console.log": ending.console})

@@ -5,12 +5,13 @@ import os
 import stat
 import tarfile
 
+from kerndrift.host.paths import binary
+from kerndrift.workloads import payload
 from kerndrift_analysis.formats.records import Request
 
-from ..host.paths import binary
-from ..targets import Outcome, Watch, _process
-from ..targets._process import MemoryFile
-from ..workloads import payload
+from .. import Outcome, Watch
+from ..boot import process
+from ..boot.process import MemoryFile
 from .claim import Claim
 
 _SETTLE_SECONDS = 120
@@ -69,10 +70,10 @@ def send(claim: Claim, request: Request) -> None:
 
 def measure(claim: Claim, request: Request, boot_id: str, watch: Watch, seconds: float) -> Outcome:
     """Run what was sent. The claim is kept for `seconds` beyond that, for the way back."""
-    first = _SETTLE_SECONDS + 60 + _process.ATTACH_SECONDS * bool(request.variant.attach())
-    patience = [first, *_process.patience(request, 0, counted=False)[1:]]
+    first = _SETTLE_SECONDS + 60 + process.ATTACH_SECONDS * bool(request.variant.attach())
+    patience = [first, *process.patience(request, 0, counted=False)[1:]]
     script = claim.guarded(_MEASURE, boot_id, away=sum(patience) + seconds)
     command = claim.connection.command(*script, quiet=True)
     with MemoryFile() as out, MemoryFile() as errors:
-        ending = _process.follow(command, out, errors, [], patience, watch, to_stdout=True)
-    return Outcome(_process.record(request, ending), {"console.log": ending.console})
+        ending = process.follow(command, out, errors, [], patience, watch, to_stdout=True)
+    return Outcome(process.record(request, ending), {"console.log": ending.console})

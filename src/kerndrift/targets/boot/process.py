@@ -14,13 +14,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from types import TracebackType
 
+from kerndrift.host.paths import binary
+from kerndrift.workloads import payload
 from kerndrift_analysis.base.files import naming
 from kerndrift_analysis.formats.records import Boot, Request, Result, Status
 
-from ..host.paths import binary
-from ..workloads import payload
-from . import HostFault, Stopped, Watch, _faults
-from ._divider import Divider
+from .. import HostFault, Stopped, Watch
+from . import faults
+from .trace_frames import TraceFrames
 
 _POLL_SECONDS = 0.25
 # Each of thousands of probes may wait for an RCU grace period or two.
@@ -97,8 +98,8 @@ def follow(
         start_new_session=True,
     )
     lines, seen, waited = 0, 0, 0.0
-    name, clock = Path(command[0]).name if to_stdout else "QEMU", _faults.Stopwatch(process.pid)
-    divider = watch.on_trace and Divider(output.fd, watch.on_trace)
+    name, clock = Path(command[0]).name if to_stdout else "QEMU", faults.Stopwatch(process.pid)
+    trace = watch.on_trace and TraceFrames(output.fd, watch.on_trace)
     try:
         while True:
             ended = _ends_within(process, _POLL_SECONDS)
@@ -107,8 +108,8 @@ def follow(
             fresh = output.read(seen)
             seen += len(fresh)
             clock.silence = 0 if fresh else clock.silence
-            if divider:
-                divider.take(fresh)
+            if trace:
+                trace.take(fresh)
             for _ in range(fresh.count(b"\n")):
                 lines += 1
                 watch.on_frame()
@@ -132,8 +133,8 @@ def follow(
     words = console.read()
     if not waited:
         text = words.decode(errors="replace")
-        _faults.require_own_end(name, process.returncode, text, emulator=not to_stdout)
-    frames = divider.finish(output.read(seen)) if divider else output.read()
+        faults.require_own_end(name, process.returncode, text, emulator=not to_stdout)
+    frames = trace.finish(output.read(seen)) if trace else output.read()
     return Ending(started, frames, words, waited, process.returncode, clock.paused)
 
 

@@ -8,10 +8,10 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+from kerndrift.host.paths import binary
 from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.base.text import printable
 
-from ..host.paths import binary
 from .address import Address
 
 HOME = "/kerndrift.lab"

@@ -4,9 +4,9 @@ Modules never go into /lib/modules. They are mounted over their release's folder
 of the initramfs and for the one boot, so the machine's own cannot be overwritten.
 """
 
+from kerndrift.kernels import store
 from kerndrift_analysis.formats.records import Kernel
 
-from ..kernels import store
 from .claim import Claim
 from .connection import HOME
 

@@ -7,7 +7,7 @@ import time
 
 from kerndrift_analysis.formats.records import FAILURES, Boot
 
-from . import HostFault, QemuFailed
+from .. import HostFault, QemuFailed
 
 # The plugin's words, and QEMU's about anything but the guest.
 _QEMUS_WORDS = r"(?:kerndrift-plugin|qemu[\w-]*): (?!warning|terminating).*"

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from kerndrift_analysis.base.errors import WorkError
 from kerndrift_analysis.base.text import printable
 
-from ..targets import Stopped
-from . import once
+from .. import Stopped
+from . import oneshot
 from .claim import Claim
 from .connection import Failed
 from .survey import TOKEN
@@ -42,7 +42,7 @@ class Running:
     cmdline: str
 
     def is_ours(self) -> bool:
-        return any(word.startswith(f"{TOKEN}=") for word in once.words(self.cmdline))
+        return any(word.startswith(f"{TOKEN}=") for word in oneshot.words(self.cmdline))
 
     def differs(self, release: str, build_id: str, cmdline: str) -> str:
         """Return why this is not the boot that was asked for, or ""."""
@@ -52,13 +52,13 @@ class Running:
             return f"the machine runs {self.release}, not {release}"
         if build_id not in self.notes:
             return f"the machine runs another build of {release}"
-        given = once.words(self.cmdline)
-        lost = next((word for word in once.words(cmdline) if word not in given), "")
+        given = oneshot.words(self.cmdline)
+        lost = next((word for word in oneshot.words(cmdline) if word not in given), "")
         return lost and f"the boot parameter {lost} did not reach the kernel"
 
 
 @dataclass
-class Presence:
+class Watchdog:
     claim: Claim
     power_cycle: str
     say: Callable[[str], None]
@@ -100,14 +100,14 @@ class Presence:
                 f"{self.seconds:.0f} s ({cause}). Reset it and repeat the command, which also "
                 f"cleans it up. {remedy} to have it reset for you."
             )
-        once.undo(self.claim)
+        oneshot.undo(self.claim)
 
     def _leave_ours(self, stop: threading.Event) -> Running | None:
         running = self.wait(stop)
         if not (running and running.is_ours()):
             return running
         with suppress(Failed):  # What counts is where it ends up.
-            once.reboot(self.claim, self.seconds)
+            oneshot.reboot(self.claim, self.seconds)
         return self.wait(stop)
 
     def _cycle_power(self) -> None:

@@ -7,15 +7,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from kerndrift.spec.plan import Lab
 from kerndrift_analysis.formats.records import Boot, Request, Status
 
-from ..spec.plan import Lab
-from ..targets import HostFault, Outcome, Watch
-from . import install, measuring, once, survey
+from .. import HostFault, Outcome, Watch
+from . import install, measuring, oneshot, survey
 from .claim import Claim
 from .connection import Connection
-from .presence import Lost, Presence
 from .survey import Survey
+from .watchdog import Lost, Watchdog
 
 # A server's firmware alone can take five minutes.
 _BOOT_SECONDS = 600
@@ -24,7 +24,7 @@ _BOOT_SECONDS = 600
 @dataclass
 class Visit:
     claim: Claim
-    presence: Presence
+    watchdog: Watchdog
     own: Survey
     method: str
     lost: Lost | None = None
@@ -32,7 +32,7 @@ class Visit:
     def boot(self, request: Request, build_id: str, watch: Watch) -> Outcome:
         """Go from the machine's own kernel to the request's, measure, and return."""
         self.require_found()
-        kernel, presence = request.variant.kernel, self.presence
+        kernel, watchdog = request.variant.kernel, self.watchdog
         assert kernel
         started = datetime.now(UTC).isoformat(timespec="seconds")
 
@@ -43,33 +43,33 @@ class Visit:
             )
             return Outcome(boot, {"console.log": f"{reason}\n{cmdline}\n".encode()})
 
-        presence.seconds = request.settings.boot_timeout or _BOOT_SECONDS
-        cmdline = once.command_line(self.own, request.variant.parameters(), secrets.token_hex(8))
+        watchdog.seconds = request.settings.boot_timeout or _BOOT_SECONDS
+        cmdline = oneshot.command_line(self.own, request.variant.parameters(), secrets.token_hex(8))
         # A failure up to here is the machine's. It stops the run, and is no verdict on a kernel.
         if not install.is_there(self.claim, kernel):
-            presence.say(f"Installing {kernel.name} on {self.claim.connection.host}.")
+            watchdog.say(f"Installing {kernel.name} on {self.claim.connection.host}.")
             install.copy(self.claim, kernel)
             install.make_initramfs(self.claim, kernel, self.own.initramfs_tool)
         measuring.send(self.claim, request)
         watch.check()
         with self.claim.undisturbed:
-            once.start(self.claim, self.own, self.method, kernel, cmdline, presence.seconds)
-            running = presence.wait(watch.stop)
+            oneshot.start(self.claim, self.own, self.method, kernel, cmdline, watchdog.seconds)
+            running = watchdog.wait(watch.stop)
             if not running:
-                outcome = failure("timed-out", f"no answer for {presence.seconds:.0f} s")
+                outcome = failure("timed-out", f"no answer for {watchdog.seconds:.0f} s")
             elif difference := running.differs(kernel.release, build_id, cmdline):
                 outcome = failure("failed", difference)
             else:
-                way_back = 3 * presence.seconds
+                way_back = 3 * watchdog.seconds
                 try:
                     outcome = measuring.measure(
                         self.claim, request, running.boot_id, watch, way_back
                     )
                 except HostFault:
-                    presence.come_back(watch.stop)  # The next boot starts from its own kernel.
+                    watchdog.come_back(watch.stop)  # The next boot starts from its own kernel.
                     raise
             try:
-                presence.come_back(watch.stop, waited=not running)
+                watchdog.come_back(watch.stop, waited=not running)
             except Lost as lost:
                 self.lost = lost  # This boot's record is kept. The next one says so.
         return outcome
@@ -77,9 +77,9 @@ class Visit:
     def require_found(self) -> None:
         """Spend no more than one look on a machine that has been waited for already."""
         if self.lost:
-            if not self.presence.look():
+            if not self.watchdog.look():
                 raise self.lost
-            self.presence.come_back(threading.Event())
+            self.watchdog.come_back(threading.Event())
             self.lost = None
 
 
@@ -89,13 +89,13 @@ def visit(connection: Connection, lab: Lab, say: Callable[[str], None]) -> Itera
     own = survey.take(connection)
     method = survey.boot_method(own, lab.boot_method, host)
     claim = Claim(connection)
-    stay = Visit(claim, Presence(claim, lab.power_cycle, say, _BOOT_SECONDS), own, method)
+    stay = Visit(claim, Watchdog(claim, lab.power_cycle, say, _BOOT_SECONDS), own, method)
     inherited = claim.take(say)
     with claim.renewed():
         try:
             if inherited:
                 say(f"Removing what an earlier run left on {host}.")
-                stay.presence.come_back(never)
+                stay.watchdog.come_back(never)
                 install.remove_all(claim, and_claim=False)
             # It may have been waited for, and have changed meanwhile.
             stay.own = survey.take(connection)
@@ -109,5 +109,5 @@ def visit(connection: Connection, lab: Lab, say: Callable[[str], None]) -> Itera
         finally:
             stay.require_found()
             say(f"Leaving {host} on its own kernel, as it was.")
-            stay.presence.come_back(never)
+            stay.watchdog.come_back(never)
             install.remove_all(claim, and_claim=True)

@@ -1,0 +1,1 @@
+"""Following one boot's process, on any target."""

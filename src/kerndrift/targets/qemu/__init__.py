@@ -1,0 +1,1 @@
+"""Guests under QEMU, for the targets count and kvm."""
