@@ -13,12 +13,13 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
-from kerndrift import cli, runfolder
+from kerndrift import cli
 from kerndrift.host import digests, program_cache
 from kerndrift.host.paths import cache_dir
 from kerndrift.host.progress import say
 from kerndrift.kernels import sources, store
 from kerndrift.kernels.sources import debian, debian_source
+from kerndrift.run import runfolder
 from kerndrift.spec import attaching, plan
 from kerndrift.targets.lab import localconfig
 from kerndrift.workloads import debian_programs as programs

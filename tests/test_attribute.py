@@ -8,7 +8,7 @@ import shlex
 import pytest
 from msgspec import structs
 
-from kerndrift import fitting, variants
+from kerndrift.run import applicability, variants
 from kerndrift.search.attribution import Loop, Move
 from kerndrift.search.candidates import Candidates
 from kerndrift.search.gaps import GapOracle
@@ -186,7 +186,7 @@ def variant(name):
 @pytest.fixture
 def made_up(monkeypatch):
     options = {f"CONFIG_{name}": "y" for name in OPTIONS.split()}
-    monkeypatch.setattr(fitting, "options_of", lambda kernel: options)
+    monkeypatch.setattr(applicability, "options_of", lambda kernel: options)
 
 
 def candidates(base, new):

@@ -3,10 +3,10 @@
 import pytest
 from msgspec import structs
 
-from kerndrift import fitting, variants
 from kerndrift.host.paths import cache_dir
 from kerndrift.kernels import sources
 from kerndrift.kernels.sources import debian
+from kerndrift.run import applicability, variants
 from kerndrift.spec import causes, configs
 from kerndrift_analysis.audit.causes import System, judge
 from kerndrift_analysis.compare.proof import prove
@@ -19,7 +19,9 @@ BUILD = Build(repository="r", commit="c", tree="t", compiler="gcc", kconfig_sha2
 @pytest.fixture
 def kernel_with(monkeypatch):
     def make(*options, build=BUILD):
-        monkeypatch.setattr(fitting, "options_of", lambda _: {f"CONFIG_{o}": "y" for o in options})
+        monkeypatch.setattr(
+            applicability, "options_of", lambda _: {f"CONFIG_{o}": "y" for o in options}
+        )
         return Kernel(name="k", sha256="0", release="6.1.0", build=build)
 
     return make
@@ -34,8 +36,8 @@ def test_every_shipped_config_says_what_is_at_stake_and_can_prove_itself():
 
 def test_each_config_removes_its_cause_as_audit_sees_it(kernels):
     both = [sources.resolve(name, sources.Options())[0] for name in reversed(kernels)]
-    kernel = next(filter(fitting.options_of, both))
-    options = fitting.options_of(kernel)
+    kernel = next(filter(applicability.options_of, both))
+    options = applicability.options_of(kernel)
     for cause in causes.load():
         config = configs.load(cause.config)
         if config.otherwise:
@@ -53,16 +55,16 @@ def test_each_config_removes_its_cause_as_audit_sees_it(kernels):
 
 def test_a_config_is_built_in_only_where_no_knob_can_do_it(kernel_with):
     change = configs.parse("preempt-full")
-    (knob,) = fitting.with_builds(change, kernel_with("PREEMPT_DYNAMIC"))
+    (knob,) = applicability.with_builds(change, kernel_with("PREEMPT_DYNAMIC"))
     assert knob.knobs and not knob.needs_build()
-    (built,) = fitting.with_builds(change, kernel_with("PREEMPT_VOLUNTARY"))
+    (built,) = applicability.with_builds(change, kernel_with("PREEMPT_VOLUNTARY"))
     assert built.kconfig["CONFIG_PREEMPT"] == "y" and not built.knobs
 
 
 def test_no_causes_goes_as_far_as_the_kernel_allows(kernel_with):
     options = ("USERFAULTFD", "MEMCG", "HARDENED_USERCOPY")
     source = kernel_with(*options)
-    change = fitting.with_builds(configs.parse("no-causes"), source)
+    change = applicability.with_builds(configs.parse("no-causes"), source)
     (config,) = variants.make(source, change, "count", "").configs
     assert config.kconfig == {"CONFIG_USERFAULTFD": "n"}
     assert {"cgroup_disable=memory", "hardened_usercopy=off"} <= set(config.cmdline.split())

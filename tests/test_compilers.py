@@ -12,9 +12,9 @@ import pytest
 
 from conftest import ROOT
 from git_history import History
-from kerndrift import reproducing, variants
 from kerndrift.kernels import sources
 from kerndrift.kernels.build import compatibility, compiler, wrappers
+from kerndrift.run import reproducing, variants
 from kerndrift.search import session
 from kerndrift.spec.plan import Plan
 from kerndrift.targets import HostFault

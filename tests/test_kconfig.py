@@ -9,8 +9,8 @@ from dataclasses import replace
 import pytest
 import zstandard
 
-from kerndrift import fitting
 from kerndrift.kernels import sources, store
+from kerndrift.run import applicability
 from kerndrift.spec import causes
 from kerndrift_analysis.audit import audit
 from kerndrift_analysis.compare.sides import Side
@@ -125,7 +125,7 @@ def test_no_other_reader_takes_what_was_cut_off_for_absent(monkeypatch):
     shown = settings.options(settings.subjects([side, other], [cut, OLD]))
     assert (shown.known, shown.values) == ([False, True], {})
     monkeypatch.setattr(store, "kconfig", lambda kernel: cut)
-    assert fitting.options_of(variant.kernel) is None
+    assert applicability.options_of(variant.kernel) is None
 
 
 @pytest.mark.parametrize("suffix", PACKERS)

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from conftest import ROOT
-from kerndrift import variants
+from kerndrift.run import variants
 from kerndrift.spec import configs
 from kerndrift.targets import local
 from kerndrift_analysis.formats.records import Request, Settings

@@ -15,12 +15,12 @@ import pytest
 
 import slurm_cluster
 from git_history import History
-from kerndrift.executors import _arrays, _sbatch, _worker
-from kerndrift.executors._spool import ATTEMPTS, Order, Reply, Spool
 from kerndrift.host import locks
 from kerndrift.kernels import sources, store
 from kerndrift.kernels.build.repo import Repo
-from kerndrift.measure import Measurer
+from kerndrift.run.executors.slurm import arrays, sbatch, worker
+from kerndrift.run.executors.slurm.spool import ATTEMPTS, Order, Reply, Spool
+from kerndrift.run.measure import Measurer
 from kerndrift.spec.plan import Lab
 from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.formats.records import Boot, Request, Settings, Variant
@@ -55,7 +55,7 @@ class Scripted:
             boot = Boot(status="ok" if ok else "failed", reason=node, benchmarks=())
             self.spool.answer(item.key, Reply(node=node, boot=boot, failed=not ok))
         if state:
-            self.known.append(_sbatch.Task(array, index, state, node, reason))
+            self.known.append(sbatch.Task(array, index, state, node, reason))
 
     def cancel(self, name):
         self.known, self.cancelled = [], self.cancelled + 1
@@ -82,12 +82,12 @@ def requests(target, number):
 def scripted(tmp_path, monkeypatch):
     slurm = Scripted(tmp_path / "boots")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(_sbatch, "check", lambda options: None)
-    monkeypatch.setattr(_sbatch, "submit", slurm.submit)
-    monkeypatch.setattr(_sbatch, "cancel", slurm.cancel)
-    monkeypatch.setattr(_sbatch, "tasks", lambda name: slurm.known)
+    monkeypatch.setattr(sbatch, "check", lambda options: None)
+    monkeypatch.setattr(sbatch, "submit", slurm.submit)
+    monkeypatch.setattr(sbatch, "cancel", slurm.cancel)
+    monkeypatch.setattr(sbatch, "tasks", lambda name: slurm.known)
     for name in ("_TICK_SECONDS", "_SLOWEST_POLL_SECONDS", "_LOG_SECONDS"):
-        monkeypatch.setattr(_arrays, name, 0)
+        monkeypatch.setattr(arrays, name, 0)
     return slurm
 
 
@@ -147,7 +147,7 @@ def test_resuming_cancels_what_is_left_and_takes_what_was_finished(scripted, mon
 
     scripted.behave = lambda n, i: [{}, {"ok": False}, {"state": "RUNNING", "done": 0}][i]
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(_sbatch, "submit", killed)
+        patch.setattr(sbatch, "submit", killed)
         scripted.measurer().measure(requests("count", 3), "Measuring")
     scripted.behave = lambda n, i: {"node": f"after {scripted.cancelled}"}
     assert [boot.reason for boot in scripted.measure("count", 3)] == ["n1", "after 1", "after 1"]
@@ -166,7 +166,7 @@ def test_a_job_that_can_never_start_is_cancelled_and_leaves_no_run(scripted):
 )
 def test_a_requeued_timed_job_works_only_on_the_runs_node(tmp_path, named, restarts, works):
     path = Spool(tmp_path).place(Order(tasks=((),), timed=True, node=named))
-    assert (_worker.work(path, 0, "n1", restarts) == "") == works
+    assert (worker.work(path, 0, "n1", restarts) == "") == works
 
 
 def test_nodes_share_neither_a_build_folder_nor_a_lock(tmp_path, monkeypatch):

@@ -53,7 +53,7 @@ def _newest(options: sources.Options) -> str:
 def measure(arguments: argparse.Namespace) -> list[Prices]:
     """Run the set as the options of `add_options` say, and return each variant's prices."""
     # An estimate from stored prices has a second to answer in, and needs none of these.
-    from . import reporting, resolve, runfolder
+    from .run import reporting, resolve, runfolder
 
     options = source_options(arguments)
     keys = ("kernels", "variants", "target", "boots", "jobs", "fresh")

@@ -14,11 +14,11 @@ from kerndrift_analysis.compare.verdicts import failures
 from kerndrift_analysis.formats.records import Lock, Task, Tracing
 from kerndrift_analysis.formats.runs import LOCK_NAME, TRACE_NAME
 
-from . import resolve, runfolder
 from .commands import _plan_options, source_options
+from .run import resolve, runfolder
+from .run.variants import require_single
 from .spec import catalog
 from .spec.plan import Plan
-from .variants import require_single
 
 SUBSYSTEMS = ("sched", "irq", "ipi", "fault", "syscall")
 TCP = "tcp://"

@@ -12,12 +12,12 @@ from kerndrift_analysis.search import attribution_text
 from kerndrift_analysis.search.attribution import Attribution
 from kerndrift_analysis.search.costs import Costs, costs
 
-from .. import reporting, runfolder
 from ..host.progress import say
+from ..run import reporting, runfolder
+from ..run.variants import RUNNING
 from ..search import costing, session
 from ..spec import causes, models
 from ..spec.plan import Plan
-from ..variants import RUNNING
 from . import EXIT_FAILED, _plan_options, audit, positive, print_json, source_options
 
 

@@ -14,8 +14,8 @@ from kerndrift_analysis.base.text import console
 from kerndrift_analysis.formats import kconfig
 
 from ..kernels import archives, sources, store
+from ..run.variants import RUNNING, Change, name_of
 from ..spec import causes, configs, limits
-from ..variants import RUNNING, Change, name_of
 from . import add_source_options, print_json, source_options
 
 _HEAD = 1 << 16

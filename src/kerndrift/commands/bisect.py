@@ -6,9 +6,9 @@ from pathlib import Path
 
 from kerndrift_analysis.search.bisection_text import report
 
-from .. import runfolder
 from ..host.progress import say
 from ..kernels.build.repo import open_repo
+from ..run import runfolder
 from ..search import session
 from ..search.prober import Prober
 from ..search.spaces import Point

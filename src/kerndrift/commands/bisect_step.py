@@ -8,13 +8,13 @@ from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.text import figure
 from kerndrift_analysis.formats.records import FORMAT
 
-from .. import runfolder
 from ..host.paths import cache_dir
 from ..host.progress import say
 from ..kernels.build.repo import Repo, open_repo
+from ..run import runfolder
+from ..run.boot_files import key_of
 from ..search.bisection import oracle_for
 from ..search.spaces import Point
-from ..shelf import key_of
 from . import bisect, print_json
 
 _STATUS = {"good": 0, "bad": 1, "skip": 125, "undecided": 125}

@@ -17,11 +17,11 @@ from kerndrift_analysis.explain import calltree, explanation, explanation_text
 from kerndrift_analysis.explain.calltree import Call
 from kerndrift_analysis.formats import runs
 
-from .. import reporting, runfolder
 from ..host.progress import say
+from ..run import reporting, runfolder
+from ..run.variants import require_single
 from ..spec import catalog, models
 from ..targets.qemu import plugin
-from ..variants import require_single
 from . import _plan_options, percentage, positive, print_json, source_options
 
 _STANDARD_OUTPUT = Path("-")

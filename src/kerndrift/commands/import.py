@@ -17,7 +17,7 @@ from kerndrift_analysis.imports.lebench import conversion, reading
 from kerndrift_analysis.imports.lebench.conversion import Imported
 from kerndrift_analysis.imports.lebench.names import Test
 
-from .. import runfolder
+from ..run import runfolder
 from . import print_json
 
 

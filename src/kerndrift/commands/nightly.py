@@ -8,11 +8,11 @@ from msgspec import structs
 
 from kerndrift_analysis.base.errors import InputError, WorkError
 
-from .. import reporting
 from ..host import cache
 from ..host.progress import say
 from ..lab import announcing
 from ..lab.routine import Routine
+from ..run import reporting
 from ..spec import models
 from ..spec import plan as plans
 from . import EXIT_FAILED, EXIT_LIMIT, _plan_options, add_source_options, print_json, source_options

@@ -101,7 +101,7 @@ def _laid_out(report: "Report", file_format: str, arguments: argparse.Namespace)
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from .. import reporting
+    from ..run import reporting
 
     file_format = _format(arguments)
     out = _destination(arguments, file_format)

@@ -12,8 +12,9 @@ from kerndrift_analysis.base.text import printable
 from kerndrift_analysis.compare.verdicts import compare_run
 from kerndrift_analysis.formats.records import FORMAT, Request
 
-from .. import reboots, reporting, resolve, rounds, runfolder, targets
+from .. import targets
 from ..host.progress import say
+from ..run import manual_reboots, reporting, resolve, rounds, runfolder
 from ..spec import catalog, models
 from ..spec.plan import Plan
 from . import EXIT_FAILED, _plan_options, compare, print_json, source_options
@@ -53,7 +54,7 @@ def main(arguments: argparse.Namespace) -> int:
         # Also when a pager or head has stopped reading.
         say(f"Results are in {folder}")
         reported = reporting.write_beside(folder, model, run)
-    for line in reboots.advice(run, plan):
+    for line in manual_reboots.advice(run, plan):
         say(line)
     return status or (EXIT_FAILED if comparison.failures or not reported else 0)
 

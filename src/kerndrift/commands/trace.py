@@ -13,8 +13,9 @@ from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.base.terminal import print_lines
 from kerndrift_analysis.formats.runs import TRACE_NAME
 
-from .. import recording, runfolder
+from .. import recording
 from ..host.progress import say
+from ..run import runfolder
 from ..spec import catalog
 from . import EXIT_FAILED, _plan_options, percentage, positive, print_json
 

@@ -14,10 +14,10 @@ from kerndrift_analysis.compare.verdicts import Cell, compare_run
 from kerndrift_analysis.formats.records import Kernel
 from kerndrift_analysis.search.bisection import Bisection, FoundStep
 
-from .. import resolve, runfolder
 from ..kernels import sources
 from ..kernels.build.repo import Repo, open_repo
 from ..kernels.sources import git
+from ..run import resolve, runfolder
 from ..search import session
 from ..spec import configs
 from ..spec.plan import Plan

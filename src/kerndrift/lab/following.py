@@ -14,12 +14,12 @@ from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.formats.nights import Measured, Night, Series
 from kerndrift_analysis.formats.records import Kernel, Lock, Variant
 
-from .. import resolve, variants
 from ..host.paths import binary
 from ..kernels import sources
 from ..kernels.build.repo import environment, open_repo
 from ..kernels.mirror import package_index
 from ..kernels.sources import git
+from ..run import resolve, variants
 from ..spec import configs
 from ..spec.plan import Plan
 

@@ -16,8 +16,9 @@ from kerndrift_analysis.formats.records import FAILURES, FORMAT, Lock
 from kerndrift_analysis.formats.runs import LOCK_NAME, Run, read_stored
 from kerndrift_analysis.stats.decide import Rule, seeds_for_exactness
 
-from .. import runfolder, targets
+from .. import targets
 from ..kernels import sources
+from ..run import runfolder
 from ..spec.plan import Plan
 from . import following
 from .ledger import write_json

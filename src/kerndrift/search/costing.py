@@ -12,9 +12,9 @@ from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Environment, Lock, Variant
 from kerndrift_analysis.search.attribution import Untried
 
-from .. import resolve, rounds, variants
 from ..kernels import sources
-from ..measure import Measurer
+from ..run import resolve, rounds, variants
+from ..run.measure import Measurer
 from ..spec import causes, configs
 from ..spec.plan import Plan
 from .removals import Remover, system_of

@@ -8,10 +8,10 @@ from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.formats import kconfig
 from kerndrift_analysis.formats.records import Variant
 
-from .. import variants
 from ..kernels import sources, store
 from ..kernels.build.repo import open_repo
 from ..kernels.sources import git
+from ..run import variants
 from ..spec import configs
 from . import spaces
 from .prober import Prober

@@ -18,13 +18,13 @@ from kerndrift_analysis.compare.verdicts import cost_metric, failures
 from kerndrift_analysis.formats.records import Boot, Lock, Variant
 from kerndrift_analysis.formats.runs import Run
 
-from .. import fitting, reproducing, rounds, variants
 from ..kernels import sources
 from ..kernels.build import compiler
 from ..kernels.build.recipe import OptionLost
 from ..kernels.build.variant import DoesNotApply
-from ..measure import Measurer
-from ..shelf import key_of
+from ..run import applicability, reproducing, rounds, variants
+from ..run.boot_files import key_of
+from ..run.measure import Measurer
 from ..spec.plan import Plan
 from .spaces import Point
 
@@ -110,7 +110,7 @@ class Prober:
         try:
             (kernel,) = variants.kernels_of(point.kernel, source, change, self.options)
             if kernel.build and sources.builds(source) and not kernel.failure:
-                change = fitting.with_builds(change, kernel)
+                change = applicability.with_builds(change, kernel)
             if change != point.change:
                 (kernel,) = variants.kernels_of(point.kernel, source, change, self.options)
         except (OptionLost, DoesNotApply) as error:

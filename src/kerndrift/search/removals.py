@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from kerndrift_analysis.audit.causes import Cause, System, judge
 from kerndrift_analysis.formats.records import Config, Environment, Variant
 
-from .. import fitting, variants
+from ..run import applicability, variants
 from ..spec import causes, configs
 from ..spec.plan import Plan
 from .spaces import Point
@@ -14,7 +14,7 @@ from .spaces import Point
 
 def system_of(variant: Variant, environment: Environment | None = None) -> System:
     return System(
-        options=fitting.options_of(variant.kernel),
+        options=applicability.options_of(variant.kernel),
         cmdline=variant.parameters(),
         release=variant.kernel.release if variant.kernel else "",
         environment=environment,
@@ -60,7 +60,7 @@ class Remover:
 
     def blindness(self, cause: Cause, point: Point) -> str:
         config, target = configs.load(cause.config), self.look(point)[0].target
-        return fitting.why_not(config, None, target) if target in config.blind else ""
+        return applicability.why_not(config, None, target) if target in config.blind else ""
 
     def obstacle(self, config: Config, point: Point) -> str:
         """Return why the point cannot be given this config, or ""."""
@@ -68,12 +68,12 @@ class Remover:
         kernel = variant.kernel
         # A binary kernel is never rebuilt: its build from source would be another kernel.
         if kernel and kernel.build:
-            (config,) = fitting.with_builds((config,), kernel)
+            (config,) = applicability.with_builds((config,), kernel)
         elif kernel and config.needs_build() and kernel.name.startswith("debian:"):
             return (
                 f"{config.name} needs a build; name debian-source:VERSION, with --fragment causes"
             )
-        if reason := fitting.why_not(config, kernel, variant.target):
+        if reason := applicability.why_not(config, kernel, variant.target):
             return reason
         if not (kernel or self.plan.machine_knobs) and any(k[0] == "/" for k in config.knobs):
             return f"{config.name} reaches the whole machine; allow that with --machine-knobs"
@@ -93,7 +93,10 @@ class Remover:
         if reason := self.obstacle(config, point):
             return reason
         disabled = self.point(point.kernel, (*point.change, config))
-        if variant.kernel and not fitting.with_builds((config,), variant.kernel)[0].needs_build():
+        if (
+            variant.kernel
+            and not applicability.with_builds((config,), variant.kernel)[0].needs_build()
+        ):
             left = judge(cause.rules, self.unbooted(point, disabled.change))
             if left.state == cause.costs_when:
                 return f"{config.name} cannot apply: the cause would stay, given {left.evidence}"

@@ -18,10 +18,11 @@ from kerndrift_analysis.search.attribution import Attribution
 from kerndrift_analysis.search.bisection import Bisection
 from kerndrift_analysis.search.bisection_text import report
 
-from .. import resolve, runfolder, targets, variants
+from .. import targets
 from ..host import pruning
 from ..kernels import sources
-from ..measure import Measurer
+from ..run import resolve, runfolder, variants
+from ..run.measure import Measurer
 from ..spec import catalog, configs
 from ..spec.plan import Plan
 from ..targets import HostFault

@@ -12,10 +12,10 @@ from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats import kconfig
 from kerndrift_analysis.formats.records import Config
 
-from .. import variants
 from ..kernels import sources
 from ..kernels.build.repo import Repo
 from ..kernels.sources import debian
+from ..run import variants
 from ..spec import configs
 
 _NAMED_ITEMS = 4

@@ -11,7 +11,7 @@ from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.formats.records import Boot
 from kerndrift_analysis.formats.runs import read_stored
 
-from .targets import Outcome
+from ..targets import Outcome
 
 
 def key_of(data: object) -> str:
@@ -19,7 +19,7 @@ def key_of(data: object) -> str:
 
 
 @dataclass(frozen=True)
-class Shelf:
+class BootFiles:
     folder: Path
 
     def get(self, key: str) -> Boot | None:

@@ -7,8 +7,8 @@ from msgspec import structs
 from kerndrift_analysis.formats import kconfig
 from kerndrift_analysis.formats.records import Config, Kernel
 
-from .kernels import store
-from .spec import configs
+from ..kernels import store
+from ..spec import configs
 
 _Change = tuple[Config, ...]
 
@@ -46,7 +46,7 @@ def _removers(kernel: Kernel | None, others: _Change, cmdline: str) -> list[Conf
     """Return the config of each known cause that the kernel has, or may have."""
     from kerndrift_analysis.audit.causes import System, judge
 
-    from .spec import causes
+    from ..spec import causes
 
     system = System(
         options=options_of(kernel),

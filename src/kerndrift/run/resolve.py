@@ -21,13 +21,14 @@ from kerndrift_analysis.formats.records import (
 )
 from kerndrift_analysis.formats.runs import Run
 
-from . import executors, fitting, targets, variants
-from .kernels import sources, store
-from .spec import attaching, catalog, configs, limits
-from .spec.plan import Plan
-from .targets.qemu import binaries
+from .. import targets
+from ..kernels import sources, store
+from ..spec import attaching, catalog, configs, limits
+from ..spec.plan import Plan
+from ..targets.qemu import binaries
+from ..workloads import payload
+from . import applicability, executors, variants
 from .variants import Change
-from .workloads import payload
 
 PAPER_SAMPLES = 10_000
 _WORKTREE = "@worktree"
@@ -67,11 +68,11 @@ def with_programs(lock: Lock, plan: Plan, options: sources.Options) -> Lock:
 
     def program(name: str) -> Program | None:
         if name in plan.commands:
-            from .workloads import user_command
+            from ..workloads import user_command
 
             return user_command.gather(name, plan.commands[name], keep=plan.target != "local")
         if wanted := catalog.benchmarks()[name].programs:
-            from .workloads.debian_programs import fetch
+            from ..workloads.debian_programs import fetch
 
             return fetch(wanted, options)
         return None
@@ -122,7 +123,7 @@ def lock_plan(plan: Plan, options: sources.Options, probe: bool = True) -> Lock:
 
 def restore(lock: Lock, plan: Plan, options: sources.Options) -> None:
     """Fetch or build again, by their pinned names, what a run needs and the cache has lost."""
-    from .host import program_cache
+    from ..host import program_cache
 
     # A local command runs where it lies, so it must still be the same there.
     local = any(not variant.kernel for variant in lock.variants)
@@ -192,7 +193,7 @@ def _default_plan(
     plan: Plan, changes: list[tuple[Config, ...]], options: sources.Options, probe: bool
 ) -> list[Variant]:
     """The running kernel, then the oldest, a middle and the newest of Debian's."""
-    from .kernels.sources import debian
+    from ..kernels.sources import debian
 
     running = [variants.make(None, (), "local", "")] if plan.target == "auto" else []
     try:
@@ -240,7 +241,7 @@ class _Builder:
     def fitted(self, change: Change) -> Change:
         if sources.builds(self.source) and any(c.otherwise or c.every_cause for c in change):
             first, *others = self.kernels(change)
-            return change if others else fitting.with_builds(change, first)
+            return change if others else applicability.with_builds(change, first)
         return change
 
 
@@ -248,7 +249,9 @@ def _builder(name: str, changes: list[Change], plan: Plan, options: sources.Opti
     needed = changes
     if name.startswith("debian:") and any(c.otherwise for change in changes for c in change):
         first, *others = sources.resolve(name, options)
-        needed = changes if others else [fitting.with_builds(change, first) for change in changes]
+        needed = (
+            changes if others else [applicability.with_builds(change, first) for change in changes]
+        )
     source = variants.source_of(name, needed, plan, options)
     return _Builder(name, source, variants.like_debian(options, name, source, changes))
 
@@ -265,7 +268,7 @@ def _build_ahead(
         if sources.builds(builder.source)
     ]
     if builds:
-        from .executors._builds import compile_all
+        from .executors.slurm.builds import compile_all
 
         compile_all(builds, plan, options)
 
@@ -313,7 +316,7 @@ def _code_changes(lock: Lock) -> Iterator[CodeChange]:
         if not (old and fresh and old.build and fresh.build) or old.release != fresh.release:
             continue
         if old.build.tree != fresh.build.tree:
-            from .kernels.build.codediff import changed_functions
+            from ..kernels.build.codediff import changed_functions
 
             if (functions := changed_functions(old, fresh)) is not None:
                 yield CodeChange(base=base.name, new=new.name, functions=functions)

@@ -6,23 +6,23 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager, nullcontext
 
+from kerndrift import targets
+from kerndrift.host import locks, progress
+from kerndrift.spec.plan import Lab
+from kerndrift.targets import HostFault, Watch
+from kerndrift.targets.local import MOST_AT_THE_TURNSTILE
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.files import growing
 from kerndrift_analysis.formats.records import Request
 from kerndrift_analysis.formats.runs import TRACE_NAME
 
-from .. import targets
-from ..host import locks, progress
-from ..shelf import Shelf, key_of
-from ..spec.plan import Lab
-from ..targets import HostFault, Watch
-from ..targets.local import MOST_AT_THE_TURNSTILE
+from ..boot_files import BootFiles, key_of
 from . import _boot, _ticket
 
 
 class Local:
-    def __init__(self, shelf: Shelf, lab: Lab) -> None:
-        self._shelf, self._lab = shelf, lab
+    def __init__(self, records: BootFiles, lab: Lab) -> None:
+        self._records, self._lab = records, lab
         self._held = ExitStack()
         self._targets: set[str] = set()
 
@@ -35,7 +35,7 @@ class Local:
         self._targets.clear()
 
     def prepare(self, requests: Sequence[Request]) -> None:
-        ticket = _ticket.read(self._shelf)
+        ticket = _ticket.read(self._records)
         if ticket and ticket.node and any(map(_boot.is_timed, requests)):
             raise InputError(
                 f"this run's timed boots are from the Slurm node {ticket.node}, and the rest must "
@@ -49,7 +49,7 @@ class Local:
             _finish({pool.submit(_prepare, request, stop): request for request in each})
         for request in () if self._lab.fresh else requests:
             if outcome := _boot.recall(request):
-                self._shelf.put(key_of(request), outcome)
+                self._records.put(key_of(request), outcome)
 
     def perform(self, batch: Sequence[Request], title: str, exclusive: bool) -> None:
         work = sum(sum(_boot.work(request)) for request in batch)
@@ -79,12 +79,12 @@ class Local:
         self, request: Request, stop: threading.Event, shown: progress.Progress, company: int
     ) -> None:
         steps = iter(_boot.work(request))
-        path = self._shelf.folder.parent / TRACE_NAME
+        path = self._records.folder.parent / TRACE_NAME
         with growing(path) if request.settings.trace else nullcontext() as on_trace:
             watch = Watch(stop, lambda: shown.advance(next(steps, 0)), on_trace)
             outcome = _boot.twice(lambda: _boot.perform(request, watch, company), request)
         _boot.remember(request, outcome)
-        boot = self._shelf.put(key_of(request), outcome)
+        boot = self._records.put(key_of(request), outcome)
         shown.advance(sum(steps), _boot.label(request, boot))
 
 

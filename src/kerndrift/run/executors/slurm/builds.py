@@ -8,20 +8,20 @@ from pathlib import Path
 
 import msgspec
 
+from kerndrift.host import locks
+from kerndrift.host.paths import cache_dir
+from kerndrift.kernels import sources, store
+from kerndrift.kernels.build import kbuild, tarball, variant
+from kerndrift.kernels.build.repo import Repo, open_repo
+from kerndrift.kernels.sources import debian_source, git
+from kerndrift.run.boot_files import key_of
+from kerndrift.spec.plan import Plan
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Kernel
 
-from ..host import locks
-from ..host.paths import cache_dir
-from ..kernels import sources, store
-from ..kernels.build import kbuild, tarball, variant
-from ..kernels.build.repo import Repo, open_repo
-from ..kernels.sources import debian_source, git
-from ..shelf import key_of
-from ..spec.plan import Plan
-from . import _sbatch
-from ._arrays import Arrays, Batch
-from ._spool import SHARING, BuildItem, Reply, appears
+from . import sbatch
+from .arrays import Arrays, Batch
+from .spool import SHARING, BuildItem, Reply, appears
 
 
 def _revisions(name: str, options: sources.Options) -> Iterator[tuple[str, Repo, str]]:
@@ -62,7 +62,7 @@ def compile_all(
     items = {item.key: item for source, own in wanted for item in _unbuilt(source, own)}
     if not items:
         return
-    _sbatch.check(plan.lab.sbatch)
+    sbatch.check(plan.lab.sbatch)
 
     def take(key: str, reply: Reply) -> bool:
         if reply.failed:

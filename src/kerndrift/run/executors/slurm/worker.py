@@ -9,16 +9,16 @@ from pathlib import Path
 
 import msgspec
 
+from kerndrift import targets
+from kerndrift.host import locks, progress
+from kerndrift.kernels import store
+from kerndrift.targets import HostFault, Outcome, Watch
+from kerndrift.workloads import payload
 from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.formats.records import Request
 
-from .. import targets
-from ..host import locks, progress
-from ..kernels import store
-from ..targets import HostFault, Outcome, Watch
-from ..workloads import payload
-from . import _boot
-from ._spool import ATTEMPTS, SHARING, BootItem, BuildItem, Order, Reply, Spool, appears
+from .. import _boot
+from .spool import ATTEMPTS, SHARING, BootItem, BuildItem, Order, Reply, Spool, appears
 
 # Slurm signals a job's processes one by one, so QEMU or make may end before our own turn comes.
 # We wait for it before we believe them: longer for a failure, which would blame the kernel.
@@ -27,7 +27,7 @@ _LEAST_DOUBT_SECONDS = 0.2
 
 
 def _files(request: Request) -> Iterator[Path]:
-    from ..host import program_cache
+    from kerndrift.host import program_cache
 
     if kernel := request.variant.kernel:
         yield store.folder(kernel) / "kernel.json"
@@ -85,9 +85,9 @@ def _measure(item: BootItem, node: str) -> Reply:
 
 
 def _build(item: BuildItem, node: str) -> Reply:
-    from ..kernels.build import kbuild
-    from ..kernels.build.recipe import OptionLost, Recipe
-    from ..kernels.build.repo import Repo
+    from kerndrift.kernels.build import kbuild
+    from kerndrift.kernels.build.recipe import OptionLost, Recipe
+    from kerndrift.kernels.build.repo import Repo
 
     recipe = msgspec.msgpack.decode(item.recipe, type=Recipe)
     if (compiler := kbuild.compiler(recipe.cc)) != item.compiler:

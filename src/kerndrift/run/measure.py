@@ -5,19 +5,20 @@ from pathlib import Path
 
 from kerndrift_analysis.formats.records import Boot, Request
 
-from . import executors, targets
+from .. import targets
+from ..host import progress
+from ..spec.plan import Lab
+from . import executors
+from .boot_files import BootFiles, key_of
 from .executors import _boot
-from .host import progress
-from .shelf import Shelf, key_of
-from .spec.plan import Lab
 
 
 class Measurer:
     def __init__(self, folder: Path, lab: Lab) -> None:
         """Records go to `folder`. A request whose record is there already is not booted again."""
         self.folder, self.lab = folder, lab
-        self._shelf = Shelf(folder)
-        self._executor = executors.get(lab.executor)(self._shelf, lab)
+        self._records = BootFiles(folder)
+        self._executor = executors.get(lab.executor)(self._records, lab)
         self._seen: set[str] = set()
 
     def __enter__(self) -> "Measurer":
@@ -30,11 +31,11 @@ class Measurer:
     def known(self, request: Request) -> Boot | None:
         """Return the request's record. An earlier command's failure may be dropped instead."""
         key = key_of(request)
-        boot, is_earlier = self._shelf.get(key), key not in self._seen
+        boot, is_earlier = self._records.get(key), key not in self._seen
         self._seen.add(key)
         if boot and is_earlier and _boot.is_worth_repeating(boot, self.lab.fresh):
             progress.say_once(f"Trying {request.variant.name} again where it failed before.")
-            self._shelf.discard(key)
+            self._records.discard(key)
             return None
         return boot
 
@@ -44,11 +45,11 @@ class Measurer:
         Once a failed boot is repeated, later rounds may ask a seed for other benchmarks.
         """
         turns = {(b.request.variant.name, b.request.seed) for b in boots if b.request}
-        for key in self._shelf.keys() - self._seen:
-            boot = self._shelf.get(key)
+        for key in self._records.keys() - self._seen:
+            boot = self._records.get(key)
             other = boot.request if boot else None
             if other and key == key_of(other) and (other.variant.name, other.seed) in turns:
-                self._shelf.discard(key)
+                self._records.discard(key)
 
     def measure(self, requests: Sequence[Request], title: str) -> list[Boot]:
         """Return a record for each request. Timed ones run alone, in the order given."""

@@ -9,7 +9,7 @@ from kerndrift_analysis.base.text import shell_path
 from kerndrift_analysis.formats.records import Boot, Lock, Variant
 from kerndrift_analysis.formats.runs import Run
 
-from .spec.plan import Plan
+from ..spec.plan import Plan
 
 
 def _words(variant: Variant) -> list[str]:

@@ -6,26 +6,27 @@ from contextlib import suppress
 
 from msgspec import structs
 
+from kerndrift.host import progress
+from kerndrift.run.boot_files import BootFiles, key_of
+from kerndrift.spec.plan import Lab
+from kerndrift.targets import Outcome
+from kerndrift.workloads import payload
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Boot, Request
 
-from ..host import progress
-from ..shelf import Shelf, key_of
-from ..spec.plan import Lab
-from ..targets import Outcome
-from ..workloads import payload
-from . import _boot, _sbatch, _ticket
-from ._arrays import Arrays, Batch
-from ._spool import BootItem, Item, Reply
+from .. import _boot, _ticket
+from . import sbatch
+from .arrays import Arrays, Batch
+from .spool import BootItem, Item, Reply
 
 
 class Slurm:
-    def __init__(self, shelf: Shelf, lab: Lab) -> None:
-        self._shelf, self._lab = shelf, lab
+    def __init__(self, records: BootFiles, lab: Lab) -> None:
+        self._records, self._lab = records, lab
         self._qemus: set[str] = set()
-        self._ticket = _ticket.read(shelf) or _ticket.Ticket(token=uuid.uuid4().hex)
+        self._ticket = _ticket.read(records) or _ticket.Ticket(token=uuid.uuid4().hex)
         # With the path in their name, a copy of the folder leaves the original's jobs alone.
-        self._arrays = Arrays(key_of([self._ticket.token, str(shelf.folder.resolve())]), lab)
+        self._arrays = Arrays(key_of([self._ticket.token, str(records.folder.resolve())]), lab)
 
     @staticmethod
     def check(lab: Lab, target: str) -> None:
@@ -34,28 +35,28 @@ class Slurm:
                 f"Slurm cannot run target {target}, which is one machine outside its control. "
                 "Leave out --executor slurm, or choose --target count, kvm or local."
             )
-        _sbatch.check(lab.sbatch)
+        sbatch.check(lab.sbatch)
 
     def close(self) -> None:
         self._arrays.close()
         # A run without boots may still change its plan, and is known by having no such folder.
         with suppress(OSError):
-            if [path.name for path in self._shelf.folder.iterdir()] == [_ticket.NAME]:
-                (self._shelf.folder / _ticket.NAME).unlink()
-                self._shelf.folder.rmdir()
+            if [path.name for path in self._records.folder.iterdir()] == [_ticket.NAME]:
+                (self._records.folder / _ticket.NAME).unlink()
+                self._records.folder.rmdir()
 
     def prepare(self, requests: Sequence[Request]) -> None:
         """Leave earlier counts to the nodes: which of them hold depends on each node's QEMU."""
         for target in {request.variant.target for request in requests}:
             self.check(self._lab, target)
         if not self._ticket.node and any(map(_boot.is_timed, requests)):
-            earlier = (boot.request for boot in self._shelf.boots() if boot.request)
+            earlier = (boot.request for boot in self._records.boots() if boot.request)
             if any(map(_boot.is_timed, earlier)):
                 raise InputError(
                     "this run's timed boots were made without Slurm, and the rest must be on the "
                     "same machine. Use --executor local there, or choose another --out."
                 )
-        _ticket.write(self._shelf, self._ticket)
+        _ticket.write(self._records, self._ticket)
 
     def perform(self, batch: Sequence[Request], title: str, exclusive: bool) -> None:
         work = sum(sum(_boot.work(request)) for request in batch)
@@ -76,7 +77,7 @@ class Slurm:
                 return False
             boot = structs.replace(reply.boot, request=requests[key])
             self._note_qemu(boot.qemu)
-            show(requests[key], self._shelf.put(key, Outcome(boot, reply.artifacts)))
+            show(requests[key], self._records.put(key, Outcome(boot, reply.artifacts)))
             return True
 
         binary = payload.binary_sha256()
@@ -100,7 +101,7 @@ class Slurm:
         """The first timed boot settles the node, which is on disk before that boot is."""
         if not self._ticket.node:
             self._ticket = structs.replace(self._ticket, node=node)
-            _ticket.write(self._shelf, self._ticket)
+            _ticket.write(self._records, self._ticket)
         return node == self._ticket.node
 
 

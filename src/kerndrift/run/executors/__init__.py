@@ -1,21 +1,20 @@
 """Where and when boots happen. An executor is a module here that defines `EXECUTOR`."""
 
 from collections.abc import Sequence
-from importlib import import_module
-from pathlib import Path
 from typing import Protocol
 
+from kerndrift.spec.plan import Lab
+from kerndrift_analysis.base import discovery
 from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.formats.records import Request
 
-from ..shelf import Shelf
-from ..spec.plan import Lab
+from ..boot_files import BootFiles
 
 
 class Executor(Protocol):
-    """Serves one run, and puts the record of each boot on its shelf."""
+    """Serves one run, and puts the record of each boot on its records."""
 
-    def __init__(self, shelf: Shelf, lab: Lab) -> None: ...
+    def __init__(self, records: BootFiles, lab: Lab) -> None: ...
 
     @staticmethod
     def check(lab: Lab, target: str) -> None:
@@ -32,12 +31,12 @@ class Executor(Protocol):
 
 
 def names() -> list[str]:
-    return sorted(path.stem for path in Path(__file__).parent.glob("[!_]*.py"))
+    return discovery.names(__name__)
 
 
 def get(name: str) -> type[Executor]:
     if name not in names():
         hint = suggest(name, names(), f"The executors are {', '.join(names())}.")
         raise InputError(f"no executor is named '{name}'. {hint}")
-    executor: type[Executor] = import_module(f"{__name__}.{name}").EXECUTOR
+    executor: type[Executor] = discovery.load(__name__, name).EXECUTOR
     return executor

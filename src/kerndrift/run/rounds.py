@@ -10,11 +10,12 @@ from kerndrift_analysis.compare.verdicts import Cell, compare_run
 from kerndrift_analysis.formats.records import Boot, Lock, Request, Task, Variant
 from kerndrift_analysis.formats.runs import Run
 
-from . import reboots, targets
+from .. import targets
+from ..spec import catalog, models
+from ..spec.plan import Plan
+from . import manual_reboots
+from .boot_files import key_of
 from .measure import Measurer
-from .shelf import key_of
-from .spec import catalog, models
-from .spec.plan import Plan
 
 _MOST_TIMED_AT_ONCE = 5
 # Halfway, a cell that seems to need this many times the limit is given up.
@@ -52,7 +53,7 @@ def _interleaved(by_variant: list[list[Request]]) -> list[Request]:
 
 def first_round(lock: Lock, plan: Plan) -> list[Request]:
     mixed = len({variant.target for variant in lock.variants}) > 1
-    rebooted = [variant for variant in lock.variants if reboots.by_hand(variant, plan)]
+    rebooted = [variant for variant in lock.variants if manual_reboots.by_hand(variant, plan)]
 
     def requests(variant: Variant) -> list[Request]:
         usual = targets.get(variant.target).first_boots
@@ -172,12 +173,14 @@ def next_round(run: Run, plan: Plan) -> list[Request]:
 
 def _possible(requests: list[Request], lock: Lock, plan: Plan, measurer: Measurer) -> list[Request]:
     """Leave out the boots that wait for the user to reboot this machine."""
-    if not any(reboots.by_hand(variant, plan) for variant in lock.variants):
+    if not any(manual_reboots.by_hand(variant, plan) for variant in lock.variants):
         return requests
     done = {key_of(request): measurer.known(request) for request in requests}
-    possible = [r for r in requests if done[key_of(r)] or reboots.is_booted(r.variant, lock, plan)]
+    possible = [
+        r for r in requests if done[key_of(r)] or manual_reboots.is_booted(r.variant, lock, plan)
+    ]
     if not all(done[key_of(request)] for request in possible):
-        reboots.require_same_kernel(boot for boot in done.values() if boot)
+        manual_reboots.require_same_kernel(boot for boot in done.values() if boot)
     return possible
 
 

@@ -6,7 +6,7 @@ from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.formats.records import FORMAT
 from kerndrift_analysis.formats.runs import read_stored
 
-from ..shelf import Shelf
+from ..boot_files import BootFiles
 
 NAME = "slurm.json"
 
@@ -19,10 +19,10 @@ class Ticket(msgspec.Struct, frozen=True, kw_only=True):
     """Where its timed boots ran, and so where all further ones must."""
 
 
-def read(shelf: Shelf) -> Ticket | None:
-    path = shelf.folder / NAME
+def read(records: BootFiles) -> Ticket | None:
+    path = records.folder / NAME
     return read_stored(path, Ticket) if path.exists() else None
 
 
-def write(shelf: Shelf, ticket: Ticket) -> None:
-    write_atomically(shelf.folder / NAME, msgspec.json.encode(ticket) + b"\n")
+def write(records: BootFiles, ticket: Ticket) -> None:
+    write_atomically(records.folder / NAME, msgspec.json.encode(ticket) + b"\n")

@@ -10,10 +10,11 @@ from msgspec import structs
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Config, Kernel, Variant
 
-from . import fitting, targets
-from .kernels import sources
-from .spec import attaching, configs
-from .spec.plan import Plan
+from .. import targets
+from ..kernels import sources
+from ..spec import attaching, configs
+from ..spec.plan import Plan
+from . import applicability
 
 RUNNING = "running"
 Change = tuple[Config, ...]
@@ -30,7 +31,7 @@ def require_single(name: str) -> None:
 
 def with_recipe(options: sources.Options, plan: Plan) -> sources.Options:
     if plan.target.startswith(targets.SSH):
-        from .targets.lab import localconfig
+        from ..targets.lab import localconfig
 
         machine = localconfig.machine(plan.target, plan.lab)
         options = replace(options, machine=machine, kconfig=machine.kconfig)
@@ -43,8 +44,8 @@ def with_compiler(options: sources.Options, names: Iterable[str]) -> sources.Opt
     built = [name for name in dict.fromkeys(names) if sources.builds(name)]
     if not (built or options.cc):
         return options
-    from .kernels.build import compatibility, compiler
-    from .kernels.sources import git
+    from ..kernels.build import compatibility, compiler
+    from ..kernels.sources import git
 
     if options.cc:
         return replace(options, cc=compiler.named(options.cc).command)
@@ -67,7 +68,7 @@ def as_built(options: sources.Options, kernel: Kernel) -> sources.Options:
     """Return the options with which a kernel that the cache has lost comes out the same."""
     if not kernel.build:
         return options
-    from .kernels.build import compiler
+    from ..kernels.build import compiler
 
     if (now := compiler.named(kernel.build.cc)).banner != kernel.build.compiler:
         raise InputError(
@@ -116,8 +117,8 @@ def kernels_of(name: str, source: str, change: Change, options: sources.Options)
 
 def make(kernel: Kernel | None, change: Change, target: str, cmdline: str) -> Variant:
     attaching.require_one(change)
-    change = fitting.expanded(change, kernel, target, cmdline)
-    reasons = (fitting.why_not(config, kernel, target) for config in change)
+    change = applicability.expanded(change, kernel, target, cmdline)
+    reasons = (applicability.why_not(config, kernel, target) for config in change)
     return Variant(
         name=name_of(kernel.name if kernel else RUNNING, change),
         target=target,

@@ -8,9 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from kerndrift.host.paths import cache_dir
 from kerndrift_analysis.base.errors import InputError, WorkError
-
-from ..host.paths import cache_dir
 
 _OURS = {
     *("array", "chdir", "clusters", "cluster", "error", "export", "job-name", "nodes", "ntasks"),

@@ -17,12 +17,13 @@ from kerndrift_analysis.base.text import shell_path
 from kerndrift_analysis.formats.records import Kernel, Lock
 from kerndrift_analysis.formats.runs import BOOTS_FOLDER, LOCK_NAME, Run, read_stored
 
-from . import folders, resolve, rounds
-from .host import cache, digests, progress, pruning
-from .kernels import sources, store
+from .. import folders
+from ..host import cache, digests, progress, pruning
+from ..kernels import sources, store
+from ..spec.plan import Plan
+from ..workloads import payload
+from . import resolve, rounds
 from .measure import Measurer
-from .spec.plan import Plan
-from .workloads import payload
 
 RESULTS = Path("results")
 KCONFIGS_FOLDER = "kconfigs"

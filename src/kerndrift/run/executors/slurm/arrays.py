@@ -9,18 +9,18 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from kerndrift.host import progress
+from kerndrift.host.paths import cache_dir
+from kerndrift.spec.plan import Lab
 from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.base.files import write_atomically
 
-from ..host import progress
-from ..host.paths import cache_dir
-from ..spec.plan import Lab
-from . import _sbatch
-from ._sbatch import NoAnswer, Task
-from ._spool import ATTEMPTS, LAG_SECONDS, SHARING, BootItem, Item, Order, Reply, Spool, appears
+from . import sbatch
+from .sbatch import NoAnswer, Task
+from .spool import ATTEMPTS, LAG_SECONDS, SHARING, BootItem, Item, Order, Reply, Spool, appears
 
 # The same text for every job: the interpreter and the order arrive as arguments.
-_SCRIPT = b'#!/bin/sh\nexec "$1" -P -m kerndrift.executors._worker "$2"\n'
+_SCRIPT = b'#!/bin/sh\nexec "$1" -P -m kerndrift.run.executors.slurm.worker "$2"\n'
 _LARGEST_ARRAY = 1000  # Slurm's default MaxArraySize is 1001.
 _TICK_SECONDS = 0.25
 _SLOWEST_POLL_SECONDS = 10.0
@@ -94,9 +94,9 @@ class Arrays:
         """Return whether all jobs are known to have ended."""
         deadline = time.monotonic() + _DYING_SECONDS
         with suppress(NoAnswer):
-            _sbatch.cancel(self._name)
+            sbatch.cancel(self._name)
             while time.monotonic() < deadline:
-                if all(task.ended for task in _sbatch.tasks(self._name)):
+                if all(task.ended for task in sbatch.tasks(self._name)):
                     return True
                 time.sleep(1)
         return False
@@ -113,7 +113,7 @@ class Arrays:
         path = self._spool.place(order)
         # Even an sbatch that fails or is interrupted may have got its job through.
         self._submitted = True
-        array = _sbatch.submit(options, self._script, sys.executable, str(path))
+        array = sbatch.submit(options, self._script, sys.executable, str(path))
         progress.say(f"  Slurm job {array}" + f", on {order.node}" * bool(order.node))
         return array
 
@@ -152,10 +152,10 @@ class Arrays:
                 continue
             asked = now
             try:
-                tasks = [task for task in _sbatch.tasks(self._name) if task.array == array]
+                tasks = [task for task in sbatch.tasks(self._name) if task.array == array]
                 for task in tasks:
                     if task.stranded:
-                        _sbatch.cancel_task(task)
+                        sbatch.cancel_task(task)
             except NoAnswer as error:
                 if now - heard > _OUTAGE_SECONDS:
                     raise WorkError(

@@ -11,9 +11,9 @@ from kerndrift_analysis.formats.records import Task, Variant
 from kerndrift_analysis.formats.runs import Run
 from kerndrift_analysis.report.document import Command, Words
 
+from ..kernels import sources
+from ..spec.plan import Plan
 from . import variants
-from .kernels import sources
-from .spec.plan import Plan
 
 # The keys of a plan that change a figure.
 _KEYS = ("cmdline", "samples", "slices", "timeout", "seed")

@@ -10,17 +10,17 @@ from typing import TypeVar
 
 from msgspec import structs
 
+from kerndrift import targets
+from kerndrift.host import digests, progress
+from kerndrift.host.paths import cache_dir
+from kerndrift.spec import catalog
+from kerndrift.targets import HostFault, Outcome, Watch, local
+from kerndrift.targets.boot import faults
 from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.formats.records import FAILURES, Boot, Request
 
-from .. import targets
-from ..host import digests, progress
-from ..host.paths import cache_dir
-from ..shelf import key_of
-from ..spec import catalog
-from ..targets import HostFault, Outcome, Watch, local
-from ..targets.boot import faults
+from ..boot_files import key_of
 
 _T = TypeVar("_T")
 # Rough shares of a boot's duration, for the estimate of the time left.

@@ -14,10 +14,10 @@ from kerndrift_analysis.formats.records import Kernel
 from kerndrift_analysis.formats.runs import LOCK_NAME, Run
 from kerndrift_analysis.report import document, html
 
+from ..host.progress import say
+from ..kernels import store
+from ..spec import causes
 from . import reproducing, runfolder
-from .host.progress import say
-from .kernels import store
-from .spec import causes
 
 REPORT_NAME = "report.html"
 
