@@ -25,7 +25,7 @@ from kerndrift.host import digests
 from kerndrift.kernels import store
 from kerndrift.kernels.build import kbuild
 from kerndrift.kernels.sources import git
-from kerndrift.lab import following
+from kerndrift.nightly import following
 from kerndrift.spec.plan import Plan
 from kerndrift.targets import HostFault, Outcome, count, kvm
 from kerndrift_analysis import history

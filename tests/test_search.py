@@ -9,10 +9,10 @@ import pytest
 from git_history import History
 from kerndrift.kernels import sources
 from kerndrift.kernels.build.repo import open_repo
-from kerndrift.search import spaces
+from kerndrift.search.bisect import spaces
+from kerndrift.search.bisect.spaces import Point
+from kerndrift.search.bisect.steps import Search, smallest_set
 from kerndrift.search.oracle import Oracle
-from kerndrift.search.spaces import Point
-from kerndrift.search.steps import Search, smallest_set
 
 
 def search(level, chain, *, counts=True, budget=None, **options):

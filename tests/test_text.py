@@ -11,7 +11,7 @@ import pytest
 from kerndrift.kernels import archives
 from kerndrift.kernels.build import tarball
 from kerndrift.kernels.build.repo import GitError, open_repo
-from kerndrift.lab import wording
+from kerndrift.nightly import messages
 from kerndrift.targets.lab import oneshot
 from kerndrift.targets.lab.address import Address
 from kerndrift.targets.lab.connection import Connection
@@ -74,7 +74,7 @@ def test_a_printed_command_can_be_run():
     assert [operand(name) for name in ("-rf", "debian:6.1")] == ["./-rf", "debian:6.1"]
     image, commit = f"/k#sha256={'a' * 64}", f"git:/r@{'b' * 40}"
     line = f"kerndrift bisect getpid --good {image} --bad {commit}"
-    text = wording.of_failures("history", "id", "night", [line], measured=True).text
+    text = messages.of_failures("history", "id", "night", [line], measured=True).text
     assert f"--good {image} --bad {commit[:-28]}\n" in text
 
 

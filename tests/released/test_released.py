@@ -12,8 +12,8 @@ import msgspec
 import pytest
 
 from conftest import ROOT, own_cache
-from kerndrift.lab.announcing import Announcement
-from kerndrift.lab.ledger import Acceptance, Ledger
+from kerndrift.nightly.ledger import Acceptance, Ledger
+from kerndrift.nightly.outbox import Announcement
 from kerndrift_analysis.formats import stored
 from kerndrift_analysis.formats.nights import Night
 from kerndrift_analysis.formats.profiles import ProfileFile

@@ -17,8 +17,8 @@ from kerndrift_analysis.formats.runs import read_stored
 from ..host.progress import say
 from ..kernels.build.repo import Repo, open_repo
 from ..kernels.sources import git
-from ..lab import ledger, night, wording
-from ..lab.ledger import Acceptance, Regression
+from ..nightly import ledger, messages, night
+from ..nightly.ledger import Acceptance, Regression
 from . import print_json
 
 _SHORTEST = 6
@@ -48,7 +48,7 @@ def main(arguments: argparse.Namespace) -> int:
     elif not arguments.names:
         for row, state in states:
             word = "accepted" if state else "open"
-            print(printable(f"{row.id}  {row.night}  {word:8}  {wording.headline(row)}"))
+            print(printable(f"{row.id}  {row.night}  {word:8}  {messages.headline(row)}"))
         if not states:
             say(f"{history} has no regressions.")
     return 0

@@ -15,7 +15,8 @@ from kerndrift_analysis.search.costs import Costs, costs
 from ..host.progress import say
 from ..run import reporting, runfolder
 from ..run.variants import RUNNING
-from ..search import costing, session
+from ..search import session
+from ..search.attribute import costing
 from ..spec import causes, models
 from ..spec.plan import Plan
 from . import EXIT_FAILED, _plan_options, audit, positive, print_json, source_options

@@ -10,8 +10,8 @@ from ..host.progress import say
 from ..kernels.build.repo import open_repo
 from ..run import runfolder
 from ..search import session
+from ..search.bisect.spaces import Point
 from ..search.prober import Prober
-from ..search.spaces import Point
 from ..spec import models
 from . import _plan_options, positive, print_json, source_options
 

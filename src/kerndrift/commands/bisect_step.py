@@ -13,8 +13,8 @@ from ..host.progress import say
 from ..kernels.build.repo import Repo, open_repo
 from ..run import runfolder
 from ..run.boot_files import key_of
-from ..search.bisection import oracle_for
-from ..search.spaces import Point
+from ..search.bisect.bisector import oracle_for
+from ..search.bisect.spaces import Point
 from . import bisect, print_json
 
 _STATUS = {"good": 0, "bad": 1, "skip": 125, "undecided": 125}

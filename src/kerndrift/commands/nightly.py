@@ -10,8 +10,8 @@ from kerndrift_analysis.base.errors import InputError, WorkError
 
 from ..host import cache
 from ..host.progress import say
-from ..lab import announcing
-from ..lab.routine import Routine
+from ..nightly import outbox
+from ..nightly.routine import Routine
 from ..run import reporting
 from ..spec import models
 from ..spec import plan as plans
@@ -66,15 +66,15 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _test(plan: plans.Plan, today: str, json: bool) -> int:
-    if not (channels := announcing.channels(plan.nightly)):
+    if not (channels := outbox.channels(plan.nightly)):
         raise InputError("the plan has nowhere to announce. Set command or webhook in [nightly].")
     subject = "kerndrift: this is a test"
-    test = announcing.Announcement(
+    test = outbox.Announcement(
         id="test", kind="test", night=today, subject=subject, text=f"{subject}\n"
     )
     with cache.scratch() as work:
-        announcing.queue(work, test)
-        if problems := list(announcing.deliver(work, test, channels)):
+        outbox.queue(work, test)
+        if problems := list(outbox.deliver(work, test, channels)):
             raise WorkError(f"{'; '.join(problems)}. Correct that in [nightly].")
     say(f"Delivered through the {' and the '.join(channels)}.")
     if json:

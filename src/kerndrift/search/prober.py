@@ -26,7 +26,7 @@ from ..run import applicability, reproducing, rounds, variants
 from ..run.boot_files import key_of
 from ..run.measure import Measurer
 from ..spec.plan import Plan
-from .spaces import Point
+from .bisect.spaces import Point
 
 SKIPS_FOLDER = "skipped"
 

@@ -27,13 +27,13 @@ from ..spec import catalog, configs
 from ..spec.plan import Plan
 from ..targets import HostFault
 from ..workloads import payload
-from . import ends
-from .attributor import Attributor
-from .bisection import Bisector, oracle_for
+from .attribute.attributor import Attributor
+from .bisect import ends
+from .bisect.bisector import Bisector, oracle_for
+from .bisect.spaces import Point
+from .bisect.steps import moves
 from .oracle import BudgetSpent
 from .prober import Prober
-from .spaces import Point
-from .steps import moves
 
 SEARCH_NAME = "search.json"
 ATTRIBUTION_NAME = "attribution.json"

@@ -7,18 +7,18 @@ from pathlib import Path
 
 from msgspec import structs
 
+from kerndrift.kernels import sources
+from kerndrift.run import resolve, rounds, variants
+from kerndrift.run.measure import Measurer
+from kerndrift.spec import causes, configs
+from kerndrift.spec.plan import Plan
 from kerndrift_analysis.audit.causes import System, judge
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Environment, Lock, Variant
 from kerndrift_analysis.search.attribution import Untried
 
-from ..kernels import sources
-from ..run import resolve, rounds, variants
-from ..run.measure import Measurer
-from ..spec import causes, configs
-from ..spec.plan import Plan
+from ..bisect.spaces import Point
 from .removals import Remover, system_of
-from .spaces import Point
 
 
 @dataclass

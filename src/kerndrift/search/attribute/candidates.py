@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from kerndrift.spec import causes, configs
 from kerndrift_analysis.audit.causes import Cause
 from kerndrift_analysis.formats.records import Config
 from kerndrift_analysis.search.attribution import Untried
 
-from ..spec import causes, configs
-from .attribution import Move
+from ..bisect.spaces import Point
 from .gaps import Pair
+from .loop import Move
 from .removals import Remover, is_append, may_have
-from .spaces import Point
 
 # A config such as no-mitigations explains its whole gap and tells nothing, so the causes that it
 # stands for come before it.

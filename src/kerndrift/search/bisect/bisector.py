@@ -7,6 +7,9 @@ from dataclasses import dataclass
 
 from msgspec import structs
 
+from kerndrift import targets
+from kerndrift.kernels import store
+from kerndrift.spec import configs, models
 from kerndrift_analysis.base.errors import WorkError
 from kerndrift_analysis.compare import conditions
 from kerndrift_analysis.compare.verdicts import compare
@@ -14,11 +17,8 @@ from kerndrift_analysis.explain import explanation
 from kerndrift_analysis.search.bisection import Bisection, Change, FoundStep, Tried
 from kerndrift_analysis.stats.decide import Decision
 
-from .. import targets
-from ..kernels import store
-from ..spec import configs, models
-from .oracle import BudgetSpent, Oracle
-from .prober import Prober
+from ..oracle import BudgetSpent, Oracle
+from ..prober import Prober
 from .spaces import Point, Space
 from .steps import Search, Step, moves, smallest_set
 

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from kerndrift_analysis.stats.decide import Rule, Verdict, decide, seeds_for_exactness
 
-from .oracle import Oracle, P
+from ..oracle import Oracle, P
 
 Pair = tuple[P, P]
 """Base, then new."""

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from kerndrift_analysis.base.text import figure, operand, percent, printable
 
-from .announcing import Announcement
 from .ledger import Regression
+from .outbox import Announcement
 
 _LISTED = 20
 

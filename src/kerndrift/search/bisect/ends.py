@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from kerndrift.kernels import sources, store
+from kerndrift.kernels.build.repo import open_repo
+from kerndrift.kernels.sources import git
+from kerndrift.run import variants
+from kerndrift.spec import configs
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.formats import kconfig
 from kerndrift_analysis.formats.records import Variant
 
-from ..kernels import sources, store
-from ..kernels.build.repo import open_repo
-from ..kernels.sources import git
-from ..run import variants
-from ..spec import configs
+from ..prober import Prober
 from . import spaces
-from .prober import Prober
 from .spaces import Point, Space
 
 _CHOICES = (

@@ -8,7 +8,7 @@ from typing import Generic
 
 from kerndrift_analysis.stats.decide import Decision
 
-from .oracle import BudgetSpent, Oracle, P
+from ..oracle import BudgetSpent, Oracle, P
 
 # Among noisy times, a range with less of the whole change than this is not worth a search.
 _SMALLEST_TIMED_SHARE = 0.25

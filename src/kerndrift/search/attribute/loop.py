@@ -10,8 +10,8 @@ from typing import Generic
 
 from kerndrift_analysis.search.attribution import ENOUGH, Finding, Outcome
 
+from ..oracle import BudgetSpent, P
 from .gaps import GapOracle, Pair, Weight
-from .oracle import BudgetSpent, P
 
 LEAST = 0.02
 """A cause that seems to explain less of the gap is not worth the boots that would confirm it."""

@@ -8,15 +8,14 @@ from pathlib import Path
 
 from msgspec import structs
 
+from kerndrift.kernels import sources
+from kerndrift.kernels.build.repo import Repo
+from kerndrift.kernels.sources import debian
+from kerndrift.run import variants
+from kerndrift.spec import configs
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats import kconfig
 from kerndrift_analysis.formats.records import Config
-
-from ..kernels import sources
-from ..kernels.build.repo import Repo
-from ..kernels.sources import debian
-from ..run import variants
-from ..spec import configs
 
 _NAMED_ITEMS = 4
 

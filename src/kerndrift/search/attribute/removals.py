@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
+from kerndrift.run import applicability, variants
+from kerndrift.spec import causes, configs
+from kerndrift.spec.plan import Plan
 from kerndrift_analysis.audit.causes import Cause, System, judge
 from kerndrift_analysis.formats.records import Config, Environment, Variant
 
-from ..run import applicability, variants
-from ..spec import causes, configs
-from ..spec.plan import Plan
-from .spaces import Point
+from ..bisect.spaces import Point
 
 
 def system_of(variant: Variant, environment: Environment | None = None) -> System:

@@ -16,10 +16,10 @@ from .. import folders
 from ..host import pruning
 from ..kernels import sources
 from ..spec.plan import Plan
-from . import announcing, following, ledger, night, wording
-from .announcing import Announcement
-from .case import Budget, Case, kernel_of
+from . import following, ledger, messages, night, outbox
+from .investigation import Budget, Case, kernel_of
 from .ledger import Ledger, Regression
+from .outbox import Announcement
 from .suspects import Suspect, Suspects, apparent
 
 # A suspect that is neither confirmed nor cleared is looked at on so many nights.
@@ -40,7 +40,7 @@ class Report(Struct, kw_only=True):
 @contextmanager
 def _claimed(history: Path) -> Iterator[bool]:
     made = not history.exists()
-    inner = announcing.FOLDER, f"{NIGHTS_FOLDER}/*"
+    inner = outbox.FOLDER, f"{NIGHTS_FOLDER}/*"
     with folders.claimed(history, inner, "Set another history in [nightly].") as ours:
         try:
             yield ours
@@ -55,7 +55,7 @@ class Routine:
     def __init__(self, plan: Plan, options: sources.Options, date: str) -> None:
         following.check(plan)
         self._plan, self._options, self._date = plan, options, date
-        self._channels = announcing.channels(plan.nightly)
+        self._channels = outbox.channels(plan.nightly)
         self._history = Path(os.path.expanduser(plan.nightly.history))  # noqa: PTH111
         self._budget = Budget(plan.nightly.bisect_boots, plan.nightly.bisect_minutes * 60)
         self._report = Report(history=str(self._history))
@@ -73,8 +73,8 @@ class Routine:
                 # What gets here has defeated the outbox too, as a full disk does.
                 line = night.described(error)
                 id_, measured = ledger.id_of(self._date, line), bool(self._report.nights)
-                alarm = wording.of_failures(history, id_, self._date, [line], measured=measured)
-                announcing.shout(alarm, self._channels)
+                alarm = messages.of_failures(history, id_, self._date, [line], measured=measured)
+                outbox.shout(alarm, self._channels)
                 self._report.failures.append(line)
                 self._report.announcements.append(alarm)
         return self._report
@@ -115,8 +115,8 @@ class Routine:
 
     def _announce_failures(self, name: str, failures: list[str], *, measured: bool) -> None:
         id_ = ledger.id_of(name.partition(".")[0], *sorted(night.kinds(failures)))
-        announcement = wording.of_failures(self._history, id_, name, failures, measured=measured)
-        announcing.queue(self._history, announcement)
+        announcement = messages.of_failures(self._history, id_, name, failures, measured=measured)
+        outbox.queue(self._history, announcement)
 
     def _judge(self) -> None:
         if not (nights := histories.load(self._history)):
@@ -185,16 +185,16 @@ class Routine:
     def _announce(self, regression: Regression) -> None:
         # Queued before the ledger is saved: after a kill between the two it is found again, under
         # the same id.
-        announcing.queue(self._history, wording.of_regression(self._history, regression))
+        outbox.queue(self._history, messages.of_regression(self._history, regression))
 
     def _deliver(self) -> None:
-        for announcement in announcing.waiting(self._history):
+        for announcement in outbox.waiting(self._history):
             regression = announcement.regression
             if regression and ledger.is_accepted(self._history, regression):
                 self._options.say(f"Regression {regression.id} is accepted, and not announced.")
-                list(announcing.deliver(self._history, announcement, {}))
+                list(outbox.deliver(self._history, announcement, {}))
                 continue
-            problems = announcing.deliver(self._history, announcement, self._channels)
+            problems = outbox.deliver(self._history, announcement, self._channels)
             self._report.failures += [f"{line}. The next run tries again." for line in problems]
             self._report.announcements.append(announcement)
 

@@ -4,6 +4,9 @@ from collections.abc import Iterator
 
 from msgspec import structs
 
+from kerndrift import targets
+from kerndrift.kernels import store
+from kerndrift.spec import causes, configs, models
 from kerndrift_analysis.audit.causes import System
 from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.compare import conditions
@@ -12,16 +15,13 @@ from kerndrift_analysis.explain import explanation
 from kerndrift_analysis.formats.records import Variant
 from kerndrift_analysis.search.attribution import Attribution, Gap, Other, Share, Untried
 
-from .. import targets
-from ..kernels import store
-from ..spec import causes, configs, models
-from . import ends
-from .attribution import Loop, Trial
+from ..bisect import ends
+from ..bisect.spaces import Point
+from ..prober import Prober
 from .candidates import Candidates
 from .gaps import GapOracle, Pair, Weight
-from .prober import Prober
+from .loop import Loop, Trial
 from .removals import Remover, system_of
-from .spaces import Point
 
 _TIMED_BUDGET = 1000
 

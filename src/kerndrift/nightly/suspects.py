@@ -13,7 +13,7 @@ from kerndrift_analysis.formats.nights import Measured, Night, Series
 from kerndrift_analysis.history.findings import Finding
 from kerndrift_analysis.stats.decide import Rule, decide
 
-from ..search.spaces import version_of
+from ..search.bisect.spaces import version_of
 from .ledger import Ledger, id_of
 
 NOT_REPRODUCED = "not-reproduced"

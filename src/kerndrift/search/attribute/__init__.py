@@ -1,0 +1,1 @@
+"""Splitting a gap among the known causes of slowdown."""

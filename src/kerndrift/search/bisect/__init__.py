@@ -1,0 +1,1 @@
+"""Finding the release, commit or setting at which a benchmark changed."""
