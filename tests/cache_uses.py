@@ -13,7 +13,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
-from kerndrift import cli
+from kerndrift.cli import main
 from kerndrift.host import digests, program_cache
 from kerndrift.host.paths import cache_dir
 from kerndrift.host.progress import say
@@ -30,7 +30,7 @@ OPTIONS = sources.Options(say=say)
 def _command(*arguments):
     sys.argv[1:] = [*arguments, "--json"]
     with redirect_stdout(io.TextIOWrapper(io.BytesIO())) as output:
-        assert cli.main() == 0
+        assert main.main() == 0
     return json.loads(output.buffer.getvalue())
 
 

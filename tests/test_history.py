@@ -318,5 +318,5 @@ def test_bad_input_gets_one_line(kerndrift):
 
 
 def test_the_libraries_load_only_for_timed_nights(kerndrift):
-    code = "import sys, kerndrift.commands.history; sys.exit('numpy' in sys.modules)"
+    code = "import sys, kerndrift.cli.commands.history; sys.exit('numpy' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], env=kerndrift.env, check=True)

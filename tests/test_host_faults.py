@@ -204,7 +204,8 @@ def test_output_that_meets_the_limit_is_the_hosts_fault():
     # As QEMU does, this writer goes on when a write fails.
     script = """
 import resource
-from kerndrift.targets import Watch, _process
+from kerndrift.targets import Watch
+from kerndrift.targets.boot import process as _process
 resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
 with _process.MemoryFile() as out, _process.MemoryFile() as console:
     command = ["sh", "-c", f"trap '' XFSZ; yes >{out.path}; exit 0"]

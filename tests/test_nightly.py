@@ -20,7 +20,7 @@ import pytest
 
 from conftest import PYTHONPATH, ROOT, Tool
 from git_history import History
-from kerndrift import cli
+from kerndrift.cli import main
 from kerndrift.host import digests
 from kerndrift.kernels import store
 from kerndrift.kernels.build import kbuild
@@ -98,7 +98,7 @@ class Lab:
         git.pin.cache_clear()
         git.open_repo.cache_clear()
         sys.argv[1:] = arguments
-        found = cli.main()
+        found = main.main()
         self.out, self.err = self._capfd.readouterr()
         assert found == status and "Traceback" not in self.err, self.out + self.err
         return json.loads(self.out) if "--json" in arguments else self.out

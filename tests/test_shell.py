@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import pytest
 
 from conftest import PYTHONPATH
-from kerndrift import completing, parsers
-from kerndrift.commands import manual
+from kerndrift.cli import completion, parsers
+from kerndrift.cli.commands import manual
 from kerndrift_analysis.base.errors import InputError
 
 CASES = [
@@ -91,7 +91,7 @@ def test_options_may_stand_between_operands_and_two_dashes_end_them():
 
 
 def test_bash_completes(tmp_path):
-    (tmp_path / "script").write_text(completing.script("bash"))
+    (tmp_path / "script").write_text(completion.script("bash"))
     ask = """. ./script; read -ra spec < <(complete -p kerndrift)
     for line; do
         COMP_WORDS=(kerndrift $line); COMP_CWORD=$((${#COMP_WORDS[@]} - 1))
@@ -102,7 +102,7 @@ def test_bash_completes(tmp_path):
 
 
 def test_zsh_completes(tmp_path):
-    (tmp_path / "_kerndrift").write_text(completing.script("zsh"))
+    (tmp_path / "_kerndrift").write_text(completion.script("zsh"))
     lines = output("zsh", "-f", "-c", ZSH, "zsh", *(typed for typed, _ in CASES), TERM="vt100")
     assert [line.split()[-1].rstrip("/") for line in lines.splitlines()] == [w for _, w in CASES]
 
@@ -124,8 +124,8 @@ def test_the_commands_print_json(kerndrift):
 
 
 def test_an_ordinary_command_loads_none_of_this():
-    command = "from kerndrift import cli; import sys; cli.main(); print(*sys.modules)"
+    command = "from kerndrift.cli.main import main; import sys; main(); print(*sys.modules)"
     printed = output(sys.executable, "-c", command, "list", "configs", PYTHONPATH=PYTHONPATH)
     loaded = set(printed.splitlines()[-1].split())
-    assert "kerndrift.commands.list" in loaded
-    assert not loaded & {"shtab", "argparse_manpage", "kerndrift.commands.run"}
+    assert "kerndrift.cli.commands.list" in loaded
+    assert not loaded & {"shtab", "argparse_manpage", "kerndrift.cli.commands.run"}

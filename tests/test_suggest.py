@@ -9,7 +9,7 @@ from collections import Counter
 
 import pytest
 
-from kerndrift.commands.suggest import coverage
+from kerndrift.cli.commands.suggest import coverage
 from kerndrift.spec import catalog
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.suggest import summaries

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from kerndrift import noise
 from kerndrift.host.paths import binary
+from kerndrift.tools import noise
 from kerndrift_analysis.formats.records import Environment, Metric
 from kerndrift_analysis.stats import tails
 from kerndrift_analysis.stats.decide import FALSE_ALARMS, Rule, decide

@@ -1,0 +1,72 @@
+"""Find the release, commit, Kconfig option or boot parameter that changed a benchmark."""
+
+import argparse
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from kerndrift.host.progress import say
+from kerndrift.kernels.build.repo import open_repo
+from kerndrift.run import runfolder
+from kerndrift.search import session
+from kerndrift.search.bisect.spaces import Point
+from kerndrift.search.prober import Prober
+from kerndrift.spec import models
+from kerndrift_analysis.search.bisection_text import report
+
+from .. import plan_options
+from ..common import positive, print_json, source_options
+
+
+def add_shared_arguments(parser: argparse.ArgumentParser, ends_required: bool) -> None:
+    add = parser.add_argument
+    add("benchmark", metavar="BENCH")
+    add("--good", required=ends_required, metavar="VARIANT", help="the end before the change")
+    add("--bad", required=ends_required, metavar="VARIANT", help="the end after it")
+    add("--modelled", action="store_true", help="go by modelled cycles, not by instructions")
+    add("--model", metavar="M", help="a cost model's name or file")
+    plan_options.add_measuring_options(parser, fixed_boots=False)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_shared_arguments(parser, ends_required=True)
+    add = parser.add_argument
+    add("--between", nargs="+", default=[], metavar="K", help="the kernels between, in order")
+    add(
+        "--source",
+        metavar="S",
+        help="git:PATH, to go on from two releases into commits; or the source of two images, to "
+        "search their Kconfig options",
+    )
+    add("--all", action="store_true", help="find every step, not only the largest")
+    add("--budget", type=positive, metavar="BOOTS", help="in all (timed: 400; counted: no limit)")
+
+
+def open_session(
+    arguments: argparse.Namespace, good: str, bad: str, folder: Path
+) -> AbstractContextManager[tuple[Prober, Point, Point]]:
+    keys = {"variants": [good, bad], "benchmarks": [arguments.benchmark]}
+    plan = plan_options.plan_from(arguments, **keys)
+    model = models.load(arguments.model) if arguments.modelled or arguments.model else None
+    return session.opened(plan, folder, source_options(arguments), model)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    if arguments.source and arguments.good.startswith("debian:"):
+        open_repo(arguments.source.removeprefix("git:"))
+    folder = arguments.out or runfolder.new_name()
+    with open_session(arguments, arguments.good, arguments.bad, folder) as (prober, good, bad):
+        result = session.bisect(
+            prober,
+            good,
+            bad,
+            between=arguments.between,
+            source=arguments.source,
+            every=arguments.all,
+            budget=arguments.budget,
+        )
+    if arguments.json:
+        print_json(result)
+    else:
+        print(report(result), end="")
+    say(f"The report and the results are in {folder}")
+    return 0

@@ -1,0 +1,98 @@
+"""Show what changed within one run, or between two."""
+
+import argparse
+from pathlib import Path
+
+import msgspec
+
+from kerndrift.host.progress import say
+from kerndrift.spec import models
+from kerndrift_analysis.base.errors import InputError
+from kerndrift_analysis.base.text import console, percent
+from kerndrift_analysis.compare import overheads_table, sides
+from kerndrift_analysis.compare.attachments import attachments
+from kerndrift_analysis.compare.overheads import overheads
+from kerndrift_analysis.compare.verdicts import Comparison, compare
+from kerndrift_analysis.formats import runs
+from kerndrift_analysis.formats.runs import Run
+
+from ..common import EXIT_FAILED, EXIT_LIMIT, percentage, print_json
+
+
+def add_verdict_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--baseline", metavar="B", help="first (default), previous, or a variant's name")
+    add("--fail-above", type=percentage, metavar="PERCENT", help="exit 1 if anything is so slower")
+    add("--modelled", action="store_true", help="hold modelled cycles to that limit too")
+    add("--model", metavar="M", help="a cost model's name or file")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("base", type=Path, metavar="RUN", help="a run, or output of kerndrift-bench --json")
+    add("new", type=Path, nargs="?", metavar="NEW", help="a second one, to set against the first")
+    add_verdict_options(parser)
+    add("--margin", type=percentage, metavar="PERCENT", help="what 'unchanged' is within (5)")
+    add("--force", action="store_true", help="compare even different machines or units")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    if arguments.margin is not None and not 0 < arguments.margin < 100:
+        raise InputError(f"bad --margin {arguments.margin:g}. Give a percentage between 0 and 100.")
+    if arguments.new and arguments.baseline:
+        raise InputError("--baseline chooses within one run. Of two, the first is the baseline.")
+    loaded = [runs.load(path) for path in (arguments.base, arguments.new) if path]
+    lock = loaded[0].lock
+    if arguments.new:
+        pairs = sides.pairs_across(*loaded)
+    else:
+        pairs = sides.pairs_within(loaded[0], arguments.baseline or lock.baseline)
+    margin = arguments.margin and arguments.margin / 100
+    model = models.load(arguments.model)
+    comparison = compare(pairs, loaded, model, margin=margin, force=arguments.force)
+    if comparison.refusals and all(cell.boots == (0, 0) for cell in comparison.comparisons):
+        raise InputError(
+            f"cannot compare {comparison.refusals[0]}. Measure both sides alike, or insist with "
+            "--force."
+        )
+    return show(comparison, loaded, arguments) or (EXIT_FAILED if comparison.failures else 0)
+
+
+def show(comparison: Comparison, shown: list[Run], arguments: argparse.Namespace) -> int:
+    """Print the comparison, and return EXIT_LIMIT if it passes --fail-above."""
+    every = [sides.Side.of(run, variant) for run in shown for variant in run.lock.variants]
+    margin = arguments.margin and arguments.margin / 100
+    costs = overheads(every, models.load(arguments.model), margin)
+    attached = attachments(shown, comparison)
+    if arguments.json:
+        folders = [str(run.folder) for run in shown if run.folder]
+        added = {"runs": folders, "overheads": [one for own in costs for one in own]}
+        print_json(msgspec.structs.asdict(comparison) | added | {"attachments": attached})
+    else:
+        from kerndrift_analysis.compare.attachments_text import print_attachments
+        from kerndrift_analysis.compare.verdicts_text import print_comparison
+
+        paired = {name for cell in comparison.comparisons for name in (cell.base, cell.new)}
+        variants = shown[0].lock.variants if len(shown) == 1 else ()
+        lone = [sides.Side.of(shown[0], v) for v in variants if v.name not in paired]
+        roles = dict(zip(map(id, shown), (" (base)", " (new)"), strict=True)) if shown[1:] else {}
+        labels = [side.name + roles.get(id(side.run), "") for side in every]
+        print_comparison(console(), comparison, lone, overheads_table.table(costs, labels))
+        print_attachments(console(), attached)
+    if arguments.fail_above is None:
+        return 0
+    cells = comparison.comparisons
+    measured = [cell for cell in cells if not (cell.modelled and cell.modelled.decides)]
+    slower = [(c.change or 0, c.unit, c) for c in measured if c.verdict == "slower"]
+    for cell in cells if arguments.modelled else ():
+        if cell.modelled and cell.modelled.verdict == "slower":
+            slower.append((cell.modelled.change, "modelled cycles", cell))
+    over = [entry for entry in slower if round(entry[0] * 100, 9) > arguments.fail_above]
+    if not over:
+        return 0
+    change, unit, worst = max(over, key=lambda entry: entry[0])
+    say(
+        f"Over the limit of {arguments.fail_above:g}%: {worst.benchmark} is at "
+        f"{percent(change)} in {unit} on {worst.new}."
+    )
+    return EXIT_LIMIT

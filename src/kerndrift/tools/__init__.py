@@ -1,0 +1,1 @@
+"""The work behind the commands that are neither a run nor a search."""
