@@ -13,14 +13,16 @@ SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
 
 TRACE_SOURCES := $(sort $(wildcard src/trace/*.c))
 TRACE_CFLAGS := -fPIC $(if $(findstring x86_64,$(shell $(CC) -dumpmachine)),-mcx16)
-GENERATED := $(BUILD)/src/trace/kerndrift.events.h $(BUILD)/src/bench/system_calls.h
-BENCH_SOURCES := $(sort $(wildcard src/bench/*.c)) $(sort $(wildcard src/bench/ops/*.c)) \
-	$(sort $(wildcard src/bpf/*.c)) $(TRACE_SOURCES)
+DECLARED := analysis/kerndrift_analysis/formats/metrics
+METRICS := $(BUILD)/src/metrics.h
+GENERATED := $(BUILD)/src/trace/kerndrift.events.h $(BUILD)/src/bench/system_calls.h $(METRICS)
+BENCH_FILES := $(sort $(wildcard src/bench/*.[ch] src/bench/*/*.[ch] src/bench/*/*/*.[ch]))
+BENCH_SOURCES := $(filter-out %.bpf.c %.h,$(BENCH_FILES)) $(TRACE_SOURCES)
 BENCH_OBJECTS := $(BENCH_SOURCES:%.c=$(BUILD)/%.o)
 static_libs = $(or $(shell $(PKG_CONFIG) --static --libs $1),$(error $(PKG_CONFIG) does not know \
 	all of $1. Install the group build of docs/install.md)) $(BUILD)/libcompat.a
 BENCH_LIBS = $(call static_libs,jansson liburing libmd libbpf) -lm -pthread
-BPF_SOURCES := $(wildcard src/bpf/programs/*.bpf.c)
+BPF_SOURCES := $(wildcard src/bench/bpf/programs/*.bpf.c)
 BPF_OBJECTS := $(BPF_SOURCES:%.c=$(BUILD)/%.o)
 # The second version of the instruction set is what every kernel from 4.14 on accepts.
 BPF_CFLAGS := -target bpf -mcpu=v2 -O2 -g -Wall -fdebug-compilation-dir=. -D__TARGET_ARCH_x86 \
@@ -29,7 +31,7 @@ PLUGINS := $(BUILD)/kerndrift-plugin.so $(BUILD)/kerndrift-plugin-api7.so
 PROGRAMS := $(addprefix $(BUILD)/kerndrift-,bench bench.map init tether estimate events) \
 	$(PLUGINS)
 UNIT_TESTS := $(patsubst tests/c/%.c,$(BUILD)/tests/%,$(wildcard tests/c/test_*.c))
-C_FILES := $(wildcard src/*/*.[ch] src/*/*/*.[ch] tests/c/*.[ch] tests/bpf/*.[ch] scripts/*.c)
+C_FILES := $(sort $(BENCH_FILES) $(wildcard src/*/*.[ch] src/*/*/*.[ch] tests/c/*.[ch] scripts/*.c))
 # These include headers that only their tests make.
 FORMATTED_ONLY := $(wildcard tests/trace/*.c tests/trace/*.cc tests/released/inputs/*.c)
 
@@ -42,7 +44,7 @@ $(BUILD)/%.o: %.c Makefile
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
 
-$(BUILD)/%.bpf.o: %.bpf.c $(wildcard src/bpf/*.h src/bpf/programs/*.h) Makefile
+$(BUILD)/%.bpf.o: %.bpf.c $(wildcard src/bench/bpf/programs/*.h) Makefile
 	@mkdir -p $(@D)
 	$(CLANG) $(BPF_CFLAGS) $(WERROR) -c -o $@ $<
 
@@ -50,7 +52,7 @@ $(BUILD)/%.bpf.o: %.bpf.c $(wildcard src/bpf/*.h src/bpf/programs/*.h) Makefile
 $(patsubst %.c,$(BUILD)/%.o,$(shell grep -l ^EMBED_BPF $(BENCH_SOURCES))): $(BPF_OBJECTS)
 $(BENCH_OBJECTS): ALL_CFLAGS += -Wa,-I$(BUILD)
 
-$(BENCH_OBJECTS): | $(GENERATED)
+$(BENCH_OBJECTS) $(BUILD)/tests/c/faulty_ops.o: | $(GENERATED)
 $(BPF_OBJECTS): $(GENERATED)
 $(TRACE_SOURCES:%.c=$(BUILD)/%.o): ALL_CFLAGS += $(TRACE_CFLAGS)
 
@@ -63,8 +65,12 @@ $(BUILD)/src/bench/system_calls.h: Makefile
 	$(CC) -dM -E -include asm/unistd.h - </dev/null | \
 		sed -n 's/^#define __NR_\([a-z0-9_]*\) \([0-9]*\)$$/SYSTEM_CALL(\1, \2)/p' | sort >$@
 
+$(METRICS): scripts/metrics.awk $(DECLARED)/costly_events.txt $(wildcard $(DECLARED)/*.toml)
+	@mkdir -p $(@D)
+	awk -f $^ >$@
+
 # Benchmarks are listed in the order of their declarations.
-$(BUILD)/src/bench/ops/%.o: ALL_CFLAGS += $(if $(findstring clang,$(CC)),,-fno-toplevel-reorder)
+$(BUILD)/src/bench/%.o: ALL_CFLAGS += $(if $(findstring clang,$(CC)),,-fno-toplevel-reorder)
 
 # Debug information is dropped because a guest unpacks the binary at every boot. Symbols stay.
 LINK_STATIC = $(CC) $(ALL_CFLAGS) $(LDFLAGS) -static -Wl,--strip-debug,--gc-sections -o $@ $^
@@ -95,7 +101,7 @@ $(BUILD)/libkerndrift-trace.a: $(TRACE_SOURCES:%.c=$(BUILD)/%.o)
 $(BUILD)/include/kerndrift-trace.h: src/trace/kerndrift-trace.h
 	install -D -m 644 $< $@
 
-ESTIMATE_SOURCES := $(wildcard src/bpf/estimate/*.c)
+ESTIMATE_SOURCES := $(wildcard src/bpf-estimate/*.c)
 $(BUILD)/kerndrift-estimate: $(ESTIMATE_SOURCES:%.c=$(BUILD)/%.o)
 	$(LINK_STATIC) $(call static_libs,jansson libbpf) -lm
 
@@ -107,7 +113,7 @@ $(BUILD)/kerndrift-estimate: $(ESTIMATE_SOURCES:%.c=$(BUILD)/%.o)
 # newest strtoull.
 $(PLUGINS): ALL_CFLAGS += -U_GNU_SOURCE
 $(BUILD)/kerndrift-plugin-api7.so: ALL_CFLAGS += -DNEWEST_API=7
-$(PLUGINS): $(wildcard src/qemu-plugin/*.[ch]) src/bench/marker.h Makefile
+$(PLUGINS): $(wildcard src/qemu-plugin/*.[ch]) src/bench/measure/marker.h $(METRICS) Makefile
 	@mkdir -p $(@D)
 	MAKEFLAGS= $(CC) $(ALL_CFLAGS) $(LDFLAGS) -flto -shared -fPIC -fvisibility=hidden -o $@ \
 		$(filter %.c,$^)
@@ -117,21 +123,23 @@ $(BUILD)/tests/kerndrift-bench: $(BENCH_OBJECTS) $(BUILD)/tests/c/faulty_ops.o
 	$(LINK_STATIC) $(BENCH_LIBS)
 
 # Static, because the uprobes are on the program's own read().
-$(BUILD)/tests/probe-user: $(addprefix $(BUILD)/,tests/c/probe_user.o src/bpf/probes.o src/bpf/loader.o)
+$(BUILD)/tests/probe-user: $(addprefix $(BUILD)/,tests/c/probe_user.o \
+	src/bench/bpf/probes.o src/bench/bpf/loader.o)
 	$(LINK_STATIC) $(call static_libs,libbpf)
 
-$(BUILD)/tests/test_kbest: src/bench/kbest.c
-$(BUILD)/tests/test_clock: src/bench/clock.c src/bench/kbest.c src/bench/sysfile.c
-$(BUILD)/tests/test_decode: src/qemu-plugin/decode.c
+$(BUILD)/tests/test_kbest: src/bench/measure/kbest.c
+$(BUILD)/tests/test_clock: src/bench/measure/clock.c src/bench/measure/kbest.c \
+	src/bench/system/sysfile.c
+$(BUILD)/tests/test_decode: src/qemu-plugin/x86.c $(METRICS)
 ESTIMATE_TRIAL := $(filter-out %/main.c %/object.c,$(ESTIMATE_SOURCES)) \
-	$(wildcard src/bpf/estimate/*.h) tests/c/bpf_machine.c tests/c/fuzz_estimate.c
+	$(wildcard src/bpf-estimate/*.h) tests/c/bpf_machine.c tests/c/fuzz_estimate.c
 $(BUILD)/tests/test_estimate $(BUILD)/tests/fuzz_estimate: $(ESTIMATE_TRIAL)
 $(BUILD)/tests/test_estimate $(BUILD)/tests/fuzz_estimate: TEST_LIBS := -ljansson -lbpf
 $(BUILD)/tests/test_trace: $(TRACE_SOURCES) $(GENERATED)
 $(BUILD)/tests/test_trace: TEST_LIBS := $(TRACE_CFLAGS) -pthread
 $(BUILD)/tests/fuzz_events: $(filter-out %/main.c,$(wildcard src/trace/events/*))
 $(BUILD)/tests/fuzz_events: TEST_LIBS := -ljansson
-$(BUILD)/tests/test_%: tests/c/test_%.c $(wildcard src/*/*.h)
+$(BUILD)/tests/test_%: tests/c/test_%.c $(wildcard src/*/*.h src/*/*/*.h)
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) $(SANITIZE) -o $@ $(filter %.c,$^) -lcmocka -lm $(TEST_LIBS)
 
@@ -149,7 +157,7 @@ fuzz-%: $(BUILD)/tests/fuzz_%
 
 # The harness with Linux's BPF samples, which tests/bpf_samples_build.py compiles first.
 SAMPLE_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/c/sample_*.c))
-$(SAMPLE_OBJECTS): $(BUILD)/samples/built-from $(BUILD)/tests/bpf/rare_branch.bpf.o
+$(SAMPLE_OBJECTS): $(BUILD)/samples/built-from $(BUILD)/tests/c/rare_branch.bpf.o
 $(SAMPLE_OBJECTS): ALL_CFLAGS += -Wa,-I$(BUILD)
 $(BUILD)/samples/kerndrift-bench: $(BENCH_OBJECTS) $(SAMPLE_OBJECTS)
 	$(LINK_STATIC) $(BENCH_LIBS)
@@ -186,4 +194,4 @@ install: all
 clean:
 	rm -rf $(BUILD) dist
 
--include $(wildcard $(BUILD)/*/*/*.d $(BUILD)/*/*/*/*.d)
+-include $(wildcard $(BUILD)/*/*/*.d $(BUILD)/*/*/*/*.d $(BUILD)/*/*/*/*/*.d)

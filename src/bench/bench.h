@@ -12,8 +12,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "clock.h"
-#include "sys.h"
+#include "measure/clock.h"
+#include "system/sys.h"
 
 /* Sizes are stated in pages of 4 KiB, as in the paper. */
 #define PAGE 4096L

@@ -3,14 +3,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../bpf/attachment.h"
-#include "environment.h"
-#include "registry.h"
-#include "result.h"
-#include "slices.h"
-#include "table.h"
-#include "tracing.h"
-#include "turnstile.h"
+#include "bpf/attach/attachment.h"
+#include "harness/registry.h"
+#include "harness/result.h"
+#include "harness/slices.h"
+#include "harness/table.h"
+#include "harness/tracing.h"
+#include "harness/turnstile.h"
+#include "system/environment.h"
 
 static void flush_output(void)
 {
@@ -79,8 +79,8 @@ static void announce(const struct job *job, const struct task *task)
 }
 
 /* Run the task's slice of this pass, if it has one. Those with fewer slices join in late. */
-static struct sheet *advance(const struct harness *harness, const struct task *task,
-			     struct sheet *so_far, long passes_left)
+static struct measurement *advance(const struct harness *harness, const struct task *task,
+				   struct measurement *so_far, long passes_left)
 {
 	if (passes_left > slices_of(harness->job, task) || (so_far && so_far->status != STATUS_OK))
 		return so_far;
@@ -97,19 +97,20 @@ static int run(const struct job *job)
 		json_pack("{s:i s:o s:o s:{s:I s:f}}", "format", FORMAT, "environment",
 			  describe_environment(&harness), "clock", describe_clock(&harness.clock),
 			  "kbest", "k", (json_int_t)job->k, "tolerance", job->tolerance);
-	struct sheet **sheets = (struct sheet **)calloc(job->task_count + 1, sizeof(void *));
+	struct measurement **so_far =
+		(struct measurement **)calloc(job->task_count + 1, sizeof(void *));
 	int exit_status = 0;
 
-	if (!sheets)
+	if (!so_far)
 		die("out of memory");
 	print_frame(job, "start", json_incref(document));
 	if (job->output == OUTPUT_TABLE)
 		print_heading(document);
 	for (long left = job->slices; left > 1; left--)
 		for (size_t i = 0; i < job->task_count; i++)
-			sheets[i] = advance(&harness, &job->tasks[i], sheets[i], left);
+			so_far[i] = advance(&harness, &job->tasks[i], so_far[i], left);
 	for (size_t i = 0; i < job->task_count; i++) {
-		struct sheet *finished = advance(&harness, &job->tasks[i], sheets[i], 1);
+		struct measurement *finished = advance(&harness, &job->tasks[i], so_far[i], 1);
 		json_t *result;
 
 		if (finished->status != STATUS_OK && finished->status != STATUS_SKIPPED)
@@ -121,7 +122,7 @@ static int run(const struct job *job)
 		if (job->output == OUTPUT_TABLE)
 			print_result(result);
 	}
-	free((void *)sheets);
+	free((void *)so_far);
 	tracing_end();
 	print_end(job, attachment_end());
 	json_object_set_new(document, "benchmarks", results);

@@ -1,6 +1,6 @@
 #include "flow.h"
 
-#include "../bench/marker.h"
+#include "../bench/measure/marker.h"
 #include "memory.h"
 
 /* Beyond this the stack is a misreading, such as of a function that never returns. */

@@ -8,7 +8,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "../bench/marker.h"
+#include "../bench/measure/marker.h"
 #include "api.h"
 #include "flow.h"
 #include "memory.h"

@@ -2,7 +2,7 @@
 #ifndef KERNDRIFT_TESTS_BPF_MACHINE_H
 #define KERNDRIFT_TESTS_BPF_MACHINE_H
 
-#include "../../src/bpf/estimate/code.h"
+#include "../../src/bpf-estimate/code.h"
 
 /*
  * Run function 0, with helpers that return numbers drawn from `seed`. A function's prologue and

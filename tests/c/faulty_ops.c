@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "../../src/bench/bench.h"
-#include "../../src/bench/sysfile.h"
+#include "../../src/bench/system/sysfile.h"
 
 #define FAULTY(suffix, function)                                                     \
 	BENCHMARK(.name = "test-" suffix, .set = "test", .summary = "For the tests", \

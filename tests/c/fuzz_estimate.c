@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../../src/bpf/estimate/analysis.h"
+#include "../../src/bpf-estimate/analysis.h"
 #include "bpf_machine.h"
 
 enum { MOST_OPS = 400, MOST_FUNCTIONS = 4, RUNS = 12, PATIENCE = 3000, WORD = 8 };

@@ -1,4 +1,4 @@
-/* Run in a guest by test_probes.py: what src/bpf/probes.h promises and no benchmark shows. */
+/* Run in a guest by test_probes.py: what src/bench/bpf/probes.h promises and no benchmark shows. */
 #include <fcntl.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -8,8 +8,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "../../src/bpf/loader.h"
-#include "../../src/bpf/probes.h"
+#include "../../src/bench/bpf/loader.h"
+#include "../../src/bench/bpf/probes.h"
 
 #define REQUIRE(condition) ((condition) ? (void)0 : fail("line %d: %s", __LINE__, #condition))
 

@@ -5,7 +5,7 @@
 #ifndef KERNDRIFT_SAMPLE_PATHS_H
 #define KERNDRIFT_SAMPLE_PATHS_H
 
-#include "../../src/bpf/loader.h"
+#include "../../src/bench/bpf/loader.h"
 
 struct file {
 	const char *start, *end;

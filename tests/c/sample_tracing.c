@@ -22,7 +22,7 @@ EMBED_FILE(tracex4, "samples/tracex4.o");
 EMBED_FILE(tracex5, "samples/tracex5.o");
 EMBED_FILE(under_cgroup, "samples/test_current_task_under_cgroup.o");
 EMBED_FILE(write_user, "samples/test_probe_write_user.o");
-EMBED_FILE(rare_branch, "tests/bpf/rare_branch.bpf.o");
+EMBED_FILE(rare_branch, "tests/c/rare_branch.bpf.o");
 EMBED_FILE(loop_module, "samples/loop.ko");
 
 /* Whether the program finds its key in its map, or else what it looks for. */

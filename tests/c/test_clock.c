@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "../../src/bench/clock.h"
+#include "../../src/bench/measure/clock.h"
 
 #define EXPECT_STEP(wanted, ...)                                                                   \
 	do {                                                                                       \

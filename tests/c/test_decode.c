@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "../../src/bench/marker.h"
+#include "../../src/bench/measure/marker.h"
 #include "../../src/qemu-plugin/decode.h"
 
 /* The assembler encodes each instruction, so the test does not repeat the decoder's table. */

@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "../../src/bench/kbest.h"
+#include "../../src/bench/measure/kbest.h"
 
 #define EXPECT_KBEST(wanted, settled, k, tolerance, ...)             \
 	do {                                                         \

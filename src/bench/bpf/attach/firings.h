@@ -1,0 +1,26 @@
+/* How often the programs that a config attached run during a benchmark's samples. */
+#ifndef KERNDRIFT_BPF_FIRINGS_H
+#define KERNDRIFT_BPF_FIRINGS_H
+
+#include "../../bench.h"
+
+enum { MOST_ATTACHED_PROGRAMS = 256 };
+
+/* Ids: of a per-CPU array whose first slot counts the firings, or else of the programs. */
+struct firing_source {
+	uint32_t map;
+	uint32_t program_count, programs[MOST_ATTACHED_PROGRAMS];
+};
+
+/*
+ * Take the benchmark's samples while counting, if that costs them nothing, and return whether it
+ * did. Otherwise count_firings() takes a few more afterwards. Either leaves the tallies
+ * config_firings and config_operations.
+ */
+bool sample_with_firings(const struct benchmark *benchmark, struct run *run);
+void count_firings(const struct benchmark *benchmark, struct run *run);
+
+/* The sum over all CPUs. */
+uint64_t firings_in_slot(int map, uint32_t slot);
+
+#endif

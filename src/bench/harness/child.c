@@ -1,0 +1,156 @@
+#include "child.h"
+
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "registry.h"
+#include "tracing.h"
+
+struct measurement *measurement;
+
+static _Noreturn void finish(enum status status, const char *reason)
+{
+	enum status running = STATUS_RUNNING;
+
+	if (__atomic_compare_exchange_n(&measurement->status, &running, status, false,
+					__ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)) {
+		snprintf(measurement->reason, sizeof(measurement->reason), "%s", reason);
+		/* The harness made this process group for the benchmark and its partners alone. */
+		kill(0, SIGKILL);
+	}
+	for (;;)
+		pause();
+}
+
+#define FINISH_FORMATTED(status, format)                             \
+	do {                                                         \
+		char text_[sizeof(measurement->reason)];             \
+		va_list arguments_;                                  \
+		va_start(arguments_, format);                        \
+		vsnprintf(text_, sizeof(text_), format, arguments_); \
+		va_end(arguments_);                                  \
+		finish(status, text_);                               \
+	} while (0)
+
+void fail(const char *reason, ...)
+{
+	FINISH_FORMATTED(STATUS_FAILED, reason);
+}
+
+void skip(const char *reason, ...)
+{
+	FINISH_FORMATTED(STATUS_SKIPPED, reason);
+}
+
+void fail_call(const char *call, long got, long wanted)
+{
+	if (got == -ENOSYS || got == -EAFNOSUPPORT)
+		skip("this kernel has no %s (%s)", call, strerror((int)-got));
+	if (got < 0)
+		fail("%s: %s (errno %ld)", call, strerror((int)-got), -got);
+	fail("%s returned %ld, not %ld", call, got, wanted);
+}
+
+bool add_tally(struct measurement *to, const char *name, double amount)
+{
+	for (struct tally *one = to->tallies; one < to->tallies + MOST_TALLIES; one++) {
+		if (!one->name[0])
+			snprintf(one->name, sizeof(one->name), "%s", name);
+		if (!strcmp(one->name, name)) {
+			one->amount += amount;
+			return true;
+		}
+	}
+	return false;
+}
+
+void tally(const char *name, double amount)
+{
+	if (!add_tally(measurement, name, amount))
+		fail("there is no room for the tally %s", name);
+}
+
+void pin_to(int cpu)
+{
+	cpu_set_t only;
+
+	CPU_ZERO(&only);
+	CPU_SET(cpu, &only);
+	check(libc(sched_setaffinity(0, sizeof(only), &only)), "sched_setaffinity");
+}
+
+void settle(enum clock_kind clock, unsigned int milliseconds)
+{
+	if (clock == CLOCK_KIND_ICOUNT)
+		poll(NULL, 0, (int)milliseconds);
+}
+
+uint64_t take_sample(const struct benchmark *benchmark, struct run *run)
+{
+	run->stop = 0;
+	benchmark->sample(run);
+	if (run->stop < run->start)
+		fail("the clock ran backwards; try --clock clock_gettime");
+	return run->stop - run->start;
+}
+
+static void run_plain(const struct benchmark *benchmark, struct run *run)
+{
+	bool counted;
+
+	if (benchmark->setup)
+		benchmark->setup(run);
+	settle(run->clock, SETTLE_BRIEFLY);
+	MARK(MARK_READY);
+	for (unsigned int i = 0; i < measurement->warmup; i++)
+		take_sample(benchmark, run);
+	if (benchmark->external)
+		memset(measurement->reported, 0, sizeof(measurement->reported));
+	counted = sample_with_firings(benchmark, run);
+	if (!counted)
+		MARK(MARK_WARM);
+	for (unsigned int i = 0; !counted && i < measurement->count; i++)
+		measurement->samples[i] = take_sample(benchmark, run);
+	MARK(MARK_SAMPLED);
+	if (measurement->wants_counters)
+		measure_counters(benchmark, run, measurement->count / COUNTER_COUNT + 3,
+				 measurement->pmu_type, &measurement->counters);
+	if (!counted)
+		count_firings(benchmark, run);
+}
+
+void child_main(void)
+{
+	const struct benchmark *benchmark;
+	struct stat file;
+	struct run run;
+
+	if (getpgrp() != getpid() || fstat(MEASUREMENT_FD, &file) ||
+	    file.st_size < (off_t)sizeof(*measurement))
+		_exit(2);
+	measurement = mmap(NULL, (size_t)file.st_size, PROT_READ | PROT_WRITE,
+			   MAP_SHARED | MAP_POPULATE, MEASUREMENT_FD, 0);
+	if (measurement == MAP_FAILED)
+		_exit(2);
+	close(MEASUREMENT_FD);
+
+	benchmark = measurement->program.arguments ? &command_benchmark
+						   : benchmark_named(measurement->benchmark);
+	run = measurement->run;
+	run.data = benchmark->data;
+	if (benchmark->external)
+		MARK(MARK_EXTERNAL);
+	else
+		pin_to(measurement->cpu);
+	(measurement->trace[0] ? run_traced : run_plain)(benchmark, &run);
+	if (benchmark->verify)
+		benchmark->verify(&run);
+	finish(STATUS_OK, "");
+}

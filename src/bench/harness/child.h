@@ -1,0 +1,81 @@
+/* The process in which one benchmark runs, and the memory it shares with the harness. */
+#ifndef KERNDRIFT_CHILD_H
+#define KERNDRIFT_CHILD_H
+
+#include "../bench.h"
+#include "../bpf/attach/firings.h"
+#include "../measure/counters.h"
+
+#define CHILD_FLAG "--child"
+#define MEASUREMENT_FD 3
+
+enum status { STATUS_RUNNING, STATUS_OK, STATUS_SKIPPED, STATUS_FAILED, STATUS_TIMED_OUT };
+
+/* What an external benchmark runs. */
+struct program {
+	char folder[4000]; /* of the declared programs, or the one that a command runs in */
+	bool carried;	   /* into a guest, which has only the files that were named */
+	unsigned int arguments, variables;
+	char strings[12000]; /* a command's arguments and then its environment, end to end */
+};
+
+struct reported {
+	char name[24], unit[24];
+	double sum;
+	unsigned int samples;
+	bool higher_is_better;
+};
+
+struct tally {
+	char name[24];
+	double amount;
+};
+
+enum { MOST_REPORTED = 4, MOST_TALLIES = 10 };
+
+struct measurement {
+	/* From the harness. */
+	char benchmark[64];
+	char scratch_name[64];
+	struct run run;
+	int cpu, other_cpu;
+	uint32_t pmu_type;
+	unsigned int warmup, count;
+	bool wants_counters;
+	struct program program;
+	char trace[64]; /* its address, if there is one */
+	struct firing_source firings;
+
+	/* From the benchmark. The first process to set a status wins. */
+	enum status status;
+	char reason[256];
+	struct counter_results counters;
+	struct reported reported[MOST_REPORTED];
+	struct tally tallies[MOST_TALLIES];
+	unsigned int slices; /* of equal length, once the harness has joined them */
+	uint64_t samples[];
+};
+
+/* Set in the child only. */
+extern struct measurement *measurement;
+
+/* Run the benchmark that the measurement in MEASUREMENT_FD names. */
+_Noreturn void child_main(void);
+void pin_to(int cpu);
+uint64_t take_sample(const struct benchmark *benchmark, struct run *run);
+/* Returns false if there is no room for another name. */
+bool add_tally(struct measurement *to, const char *name, double amount);
+
+enum {
+	/* For RCU callbacks and work queues. */
+	SETTLE_BRIEFLY = 200,
+	/* A kernel goes on with its boot for a second or two after starting init. */
+	SETTLE_AFTER_BOOT = 2000,
+	/* Per-CPU page lists grow with bulk allocation, and shrink by an eighth each second. */
+	SETTLE_PAGE_LISTS = 75000,
+};
+
+/* Let the kernel forget earlier work. Only under icount, where idle time passes at once. */
+void settle(enum clock_kind clock, unsigned int milliseconds);
+
+#endif

@@ -1,0 +1,15 @@
+/* Results and declarations as JSON. docs/formats.md describes the fields. */
+#ifndef KERNDRIFT_RESULT_H
+#define KERNDRIFT_RESULT_H
+
+#include <jansson.h>
+
+#include "harness.h"
+
+json_t *describe_benchmark(const struct benchmark *benchmark);
+json_t *describe_clock(const struct clock_info *clock);
+/* Sorts the measurement's samples. */
+json_t *describe_result(const struct harness *harness, const struct task *task,
+			struct measurement *finished);
+
+#endif
