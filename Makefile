@@ -78,7 +78,7 @@ LINK_STATIC = $(CC) $(ALL_CFLAGS) $(LDFLAGS) -static -Wl,--strip-debug,--gc-sect
 $(BUILD)/libcompat.a: $(BUILD)/src/compat/libelf.o
 	$(AR) rcs $@ $^
 $(addprefix $(BUILD)/,kerndrift-estimate kerndrift-bench tests/kerndrift-bench \
-	samples/kerndrift-bench tests/probe-user): | $(BUILD)/libcompat.a
+	samples/kerndrift-bench tests/padded/kerndrift-bench tests/probe-user): | $(BUILD)/libcompat.a
 
 $(BUILD)/kerndrift-bench: $(BENCH_OBJECTS)
 	$(LINK_STATIC) $(BENCH_LIBS)
@@ -122,6 +122,10 @@ $(PLUGINS): $(wildcard src/qemu-plugin/*.[ch]) src/bench/measure/marker.h $(METR
 $(BUILD)/tests/kerndrift-bench: $(BENCH_OBJECTS) $(BUILD)/tests/c/faulty_ops.o
 	$(LINK_STATIC) $(BENCH_LIBS)
 
+$(BUILD)/tests/padded/kerndrift-bench: $(BUILD)/tests/c/dead_data.o $(BENCH_OBJECTS)
+	@mkdir -p $(@D)
+	$(LINK_STATIC) $(BENCH_LIBS)
+
 # Static, because the uprobes are on the program's own read().
 $(BUILD)/tests/probe-user: $(addprefix $(BUILD)/,tests/c/probe_user.o \
 	src/bench/bpf/probes.o src/bench/bpf/loader.o)
@@ -162,7 +166,8 @@ $(SAMPLE_OBJECTS): ALL_CFLAGS += -Wa,-I$(BUILD)
 $(BUILD)/samples/kerndrift-bench: $(BENCH_OBJECTS) $(SAMPLE_OBJECTS)
 	$(LINK_STATIC) $(BENCH_LIBS)
 
-test-programs: all $(addprefix $(BUILD)/tests/,kerndrift-bench kerndrift-bench.map probe-user)
+test-programs: all $(addprefix $(BUILD)/tests/,kerndrift-bench kerndrift-bench.map probe-user \
+	padded/kerndrift-bench padded/kerndrift-bench.map)
 
 test: $(UNIT_TESTS)
 	@set -e; for unit in $^; do $$unit; done

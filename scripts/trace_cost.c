@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../src/trace/region.h"
+#include "../src/trace/arch.h"
 
 enum { STEPS = 1000, ROUNDS = 5000, CHAIN = 20, KINDS = 6, OFF = 1, ON = 2 };
 

@@ -1,5 +1,6 @@
 /*
- * All that a benchmark needs. A file in ops/ declares one with BENCHMARK() and the build finds it.
+ * All that a benchmark needs. A file under src/bench declares one with BENCHMARK() and the build
+ * finds it.
  *
  * Each benchmark has a freshly executed process of its own, so it keeps its state in static
  * variables and has nothing to clean up: its exit releases everything.
@@ -13,10 +14,14 @@
 #include <sys/types.h>
 
 #include "measure/clock.h"
+#include "src/metrics.h"
 #include "system/sys.h"
 
 /* Sizes are stated in pages of 4 KiB, as in the paper. */
 #define PAGE 4096L
+
+#define METRIC_CONSTANT(constant, ...) METRIC_##constant,
+enum metric { HARNESS_METRICS(METRIC_CONSTANT) };
 
 struct run {
 	long size;	    /* in the benchmark's size_unit */

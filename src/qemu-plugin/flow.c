@@ -88,8 +88,7 @@ void flow_prepare(struct block *block)
 		struct instruction *one = &block->instructions[i];
 
 		one->symbol = symbol_at(one->address);
-		if (one->is.action == ACTION_MARKER &&
-		    (one->is.operand < MARK_WARM || one->is.operand > MARK_STOP))
+		if (one->is.action == ACTION_MARKER && one->is.operand < MARK_START)
 			block->phase = one->is.operand;
 		/* User code is the same on every kernel, and the clock's own fences are in it. */
 		if (one->address < KERNEL_START)
@@ -233,9 +232,17 @@ static void resume_at(uint64_t address)
 
 static void follow_marker(uint32_t marker)
 {
+	static uint32_t value;
+
 	armed = marker;
-	if (marker == MARK_WARM)
-		tally_forget_samples();
+	if (marker == MARK_LETTER)
+		tally_add_letter(value);
+	else if (marker == MARK_NUMBER)
+		tally_number_samples(value);
+	if (marker == MARK_ZERO || marker == MARK_ONE)
+		value = value << 1 | (marker == MARK_ONE);
+	else if (marker != MARK_STOP) /* A child may stop its sample late. */
+		value = 0;
 }
 
 /* What happened to the stacks while we were not following is unknown. */

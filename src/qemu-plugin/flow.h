@@ -5,8 +5,8 @@
 #ifndef KERNDRIFT_FLOW_H
 #define KERNDRIFT_FLOW_H
 
-#include "decode.h"
 #include "tally.h"
+#include "x86.h"
 
 struct instruction {
 	uint64_t address;

@@ -3,7 +3,7 @@
  *
  *   -plugin kerndrift-plugin.so,symbols=FILE[,symbols=FILE]...,out=FILE
  *
- * It writes a line of JSON for each benchmark, in the order they ran.
+ * It writes a line of JSON for each benchmark, under the name that the guest sends.
  */
 #include <errno.h>
 #include <string.h>

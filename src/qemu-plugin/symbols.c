@@ -1,57 +1,15 @@
 #include "symbols.h"
 
-#include <fnmatch.h>
 #include <string.h>
 
 #include "memory.h"
+#include "x86.h"
 
 /* The last function of a file has no next one to end it. */
 #define LAST_FUNCTION_SIZE 4096
-/* Where modules would go. A guest has only BPF programs and the trampolines of probes there. */
-#define GENERATED_START 0xffffffffa0000000UL
 
 static struct symbol *symbols;
 static size_t count;
-
-/* Names without the asm_ prefix are those of kernels before 5.8. */
-static const struct {
-	const char *pattern;
-	enum role role;
-} roles[] = {
-	{ "irq_entries_start", ROLE_INTERRUPT },
-	{ "spurious_entries_start", ROLE_INTERRUPT },
-	{ "asm_sysvec_*", ROLE_INTERRUPT },
-	{ "apic_timer_interrupt", ROLE_INTERRUPT },
-	{ "irq_work_interrupt", ROLE_INTERRUPT },
-	{ "asm_exc_*", ROLE_EXCEPTION },
-	{ "page_fault", ROLE_EXCEPTION },
-	{ "async_page_fault", ROLE_EXCEPTION },
-	{ "entry_SYSCALL_64", ROLE_SYSCALL },
-	{ "__switch_to_asm", ROLE_SWITCH },
-	{ "__cond_resched", ROLE_PREEMPTION },
-	{ "_cond_resched", ROLE_PREEMPTION },
-	{ "__SCT__*", ROLE_TRAMPOLINE },
-	{ "__x86_indirect_*thunk_[er]*", ROLE_INDIRECT_THUNK },
-	{ "*_return_thunk", ROLE_RETURN_THUNK },
-};
-
-static enum role role_of(const char *name)
-{
-	for (size_t i = 0; i < sizeof(roles) / sizeof(roles[0]); i++) {
-		const char *pattern = roles[i].pattern;
-
-		if ((*pattern == '*' || *pattern == *name) && !fnmatch(pattern, name, 0))
-			return roles[i].role;
-	}
-	return ROLE_FUNCTION;
-}
-
-/* Padding before a function, and labels that would cut the system call entry into pieces. */
-static bool is_label(const char *name)
-{
-	return !strncmp(name, "__pfx_", 6) || !strncmp(name, "entry_SYSCALL_64_", 17) ||
-	       !strcmp(name, "syscall_return_via_sysret") || !strncmp(name, "entry_SYSRETQ_", 14);
-}
 
 static void add(uint64_t address, const char *name, enum role role)
 {

@@ -5,8 +5,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define KERNEL_START 0xffff800000000000UL
-
 enum role {
 	ROLE_FUNCTION,
 	ROLE_INTERRUPT, /* the CPU comes here for an interrupt */

@@ -1,8 +1,10 @@
 #include "tally.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "memory.h"
+#include "x86.h"
 
 /* Trees are kept for this many samples of a benchmark, and the typical one is among them. */
 #define TREES_KEPT 128
@@ -14,7 +16,8 @@ struct row {
 };
 
 struct sample {
-	uint64_t instructions, apart, repeats, interrupts, foreign;
+	struct tally totals;
+	uint64_t label; /* its number, as the guest gave it */
 	struct row *rows;
 	size_t row_count;
 };
@@ -26,6 +29,8 @@ static struct row *rows;
 static size_t row_count;
 static struct sample *samples;
 static size_t sample_count;
+static char name[64];
+static int64_t label = -1;
 
 struct node *child_of(struct node *parent, const struct symbol *symbol)
 {
@@ -71,6 +76,22 @@ void tally_forget_samples(void)
 	while (sample_count)
 		free(samples[--sample_count].rows);
 	tally.sampling = false;
+	memset(name, 0, sizeof(name));
+	label = -1;
+}
+
+void tally_add_letter(uint32_t letter)
+{
+	size_t length = strlen(name);
+	bool fits_json = letter >= ' ' && letter <= '~' && letter != '"' && letter != '\\';
+
+	if (fits_json && length < sizeof(name) - 1)
+		name[length] = (char)letter;
+}
+
+void tally_number_samples(uint32_t number)
+{
+	label = number;
 }
 
 void tally_start_sample(void)
@@ -81,16 +102,16 @@ void tally_start_sample(void)
 
 void tally_stop_sample(void)
 {
-	struct sample sample = {
-		0, tally.apart, tally.repeats, tally.interrupts, tally.foreign, NULL, 0
-	};
+	struct sample sample = { tally, (uint64_t)label, NULL, 0 };
 
 	/* After a fork both processes stop the sample. The first counts. */
 	if (!tally.sampling)
 		return;
 	tally.sampling = false;
+	if (label < 0)
+		return;
 	for (size_t i = 0; i < row_count; i++)
-		sample.instructions += rows[i].spent.instructions;
+		sample.totals.metrics[METRIC_INSTRUCTIONS] += rows[i].spent.instructions;
 	if (sample_count < TREES_KEPT) {
 		sample.rows = rows;
 		sample.row_count = row_count;
@@ -102,7 +123,8 @@ void tally_stop_sample(void)
 static int by_instructions(const void *left, const void *right)
 {
 	size_t i = *(const size_t *)left, j = *(const size_t *)right;
-	uint64_t a = samples[i].instructions, b = samples[j].instructions;
+	uint64_t a = samples[i].totals.metrics[METRIC_INSTRUCTIONS];
+	uint64_t b = samples[j].totals.metrics[METRIC_INSTRUCTIONS];
 
 	return a != b ? (a > b) - (a < b) : (i > j) - (i < j);
 }
@@ -118,7 +140,7 @@ static size_t typical_sample(void)
 	size_t candidates[TREES_KEPT] = { 0 }, count = 0;
 
 	for (size_t i = 0; i < kept; i++)
-		if (!samples[i].interrupts)
+		if (!samples[i].totals.interrupts)
 			candidates[count++] = i;
 	if (!count)
 		for (; count < kept; count++)
@@ -127,10 +149,11 @@ static size_t typical_sample(void)
 	return candidates[count ? (count - 1) / 4 : 0];
 }
 
+#define NAME_OF(constant, name, ...) #name,
+
 static void write_row(FILE *out, const struct row *row)
 {
-#define EVENT_NAME(constant, name) #name,
-	static const char *const names[] = { EVENTS(EVENT_NAME) };
+	static const char *const names[] = { EVENTS(NAME_OF) };
 	const char *comma = "";
 
 	fprintf(out, "[%ld,\"%s\",%s,%" PRIu64 ",%" PRIu64 ",{", row->parent, row->symbol->name,
@@ -145,15 +168,35 @@ static void write_row(FILE *out, const struct row *row)
 	fputs("}]", out);
 }
 
+static void write_metrics(FILE *out)
+{
+	static const char *const names[] = { PLUGIN_METRICS(NAME_OF) };
+
+	for (int metric = 0; metric < METRIC_COUNT; metric++) {
+		fprintf(out, "%s\"%s\":[", metric ? "," : "", names[metric]);
+		for (size_t i = 0; i < sample_count; i++)
+			fprintf(out, "%s%" PRIu64, i ? "," : "", samples[i].totals.metrics[metric]);
+		fputc(']', out);
+	}
+}
+
 void tally_write(FILE *out)
 {
 	size_t typical = typical_sample();
 
-	fprintf(out, "{\"typical\":%zu,\"samples\":[", typical);
+	fprintf(out, "{\"name\":\"%s\",\"numbers\":[", name);
 	for (size_t i = 0; i < sample_count; i++)
+		fprintf(out, "%s%" PRIu64, i ? "," : "", samples[i].label);
+	fputs("],\"metrics\":{", out);
+	write_metrics(out);
+	fprintf(out, "},\"typical\":%zu,\"samples\":[", typical);
+	for (size_t i = 0; i < sample_count; i++) {
+		const struct tally *totals = &samples[i].totals;
+
 		fprintf(out, "%s[%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 "]", i ? "," : "",
-			samples[i].instructions, samples[i].apart, samples[i].repeats,
-			samples[i].foreign);
+			totals->metrics[METRIC_INSTRUCTIONS], totals->apart, totals->repeats,
+			totals->foreign);
+	}
 	fputs("],\"nodes\":[", out);
 	for (size_t i = 0; sample_count && i < samples[typical].row_count; i++) {
 		if (i)

@@ -25,6 +25,7 @@ struct tally {
 	/* Instructions of interrupts, and executions of a rep beyond its first. */
 	uint64_t apart, repeats;
 	uint64_t interrupts;
+	uint64_t metrics[METRIC_COUNT];
 	uint64_t foreign; /* instructions of other programs than kerndrift-bench, in userspace */
 };
 
@@ -36,9 +37,12 @@ struct node *child_of(struct node *parent, const struct symbol *symbol);
 struct spent *spent_in(struct node *node);
 
 void tally_forget_samples(void);
+void tally_add_letter(uint32_t letter);
+/* Keep the samples from now on, under this number. */
+void tally_number_samples(uint32_t number);
 void tally_start_sample(void);
 void tally_stop_sample(void);
-/* One line of JSON: every sample's totals, and the tree of a typical one. */
+/* One line of JSON: the name, every sample's number and totals, and the tree of a typical one. */
 void tally_write(FILE *out);
 
 #endif

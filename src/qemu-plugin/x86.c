@@ -1,5 +1,6 @@
-#include "decode.h"
+#include "x86.h"
 
+#include <fnmatch.h>
 #include <stdbool.h>
 #include <string.h>
 
@@ -98,7 +99,7 @@ struct decoded decode(const uint8_t *bytes, size_t length)
 	memcpy(code, bytes, length < LONGEST ? length : LONGEST);
 	memcpy(&marker, code + 3, sizeof(marker));
 	if (length == MARKER_LENGTH && !memcmp(code, "\x0f\x1f\x80", 3) &&
-	    marker >= MARK_BENCHMARK && marker <= MARK_EXTERNAL)
+	    marker >= MARK_BENCHMARK && marker <= MARK_LAST)
 		return (struct decoded){ ACTION_MARKER, EVENT_NONE, marker };
 
 	op = read_prefixes(code, &prefixes);
@@ -106,4 +107,43 @@ struct decoded decode(const uint8_t *bytes, size_t length)
 	if (found.action == ACTION_REP)
 		found.operand = !(op[0] & 1) ? 1 : prefixes.quad ? 8 : prefixes.word ? 2 : 4;
 	return found;
+}
+
+/* Names without the asm_ prefix are those of kernels before 5.8. */
+static const struct {
+	const char *pattern;
+	enum role role;
+} roles[] = {
+	{ "irq_entries_start", ROLE_INTERRUPT },
+	{ "spurious_entries_start", ROLE_INTERRUPT },
+	{ "asm_sysvec_*", ROLE_INTERRUPT },
+	{ "apic_timer_interrupt", ROLE_INTERRUPT },
+	{ "irq_work_interrupt", ROLE_INTERRUPT },
+	{ "asm_exc_*", ROLE_EXCEPTION },
+	{ "page_fault", ROLE_EXCEPTION },
+	{ "async_page_fault", ROLE_EXCEPTION },
+	{ "entry_SYSCALL_64", ROLE_SYSCALL },
+	{ "__switch_to_asm", ROLE_SWITCH },
+	{ "__cond_resched", ROLE_PREEMPTION },
+	{ "_cond_resched", ROLE_PREEMPTION },
+	{ "__SCT__*", ROLE_TRAMPOLINE },
+	{ "__x86_indirect_*thunk_[er]*", ROLE_INDIRECT_THUNK },
+	{ "*_return_thunk", ROLE_RETURN_THUNK },
+};
+
+enum role role_of(const char *name)
+{
+	for (size_t i = 0; i < sizeof(roles) / sizeof(roles[0]); i++) {
+		const char *pattern = roles[i].pattern;
+
+		if ((*pattern == '*' || *pattern == *name) && !fnmatch(pattern, name, 0))
+			return roles[i].role;
+	}
+	return ROLE_FUNCTION;
+}
+
+bool is_label(const char *name)
+{
+	return !strncmp(name, "__pfx_", 6) || !strncmp(name, "entry_SYSCALL_64_", 17) ||
+	       !strcmp(name, "syscall_return_via_sysret") || !strncmp(name, "entry_SYSRETQ_", 14);
 }

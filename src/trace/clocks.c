@@ -7,7 +7,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "region.h"
+#include "arch.h"
 
 enum { ROUNDS = 200, TRIES = 16, SPINS = 2000 };
 #define MS UINT64_C(1000000)
@@ -38,11 +38,6 @@ static uint64_t fenced(uint64_t (*clock)(void))
 {
 	uint64_t now;
 
-#ifdef __x86_64__
-#define FENCE "lfence"
-#else
-#define FENCE "isb"
-#endif
 	__asm__ volatile(FENCE ::: "memory");
 	now = clock();
 	__asm__ volatile(FENCE ::: "memory");

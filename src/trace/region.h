@@ -59,20 +59,6 @@ static inline struct kdt_ring *kdt_ring(struct kdt_region *region, unsigned int 
 	return (struct kdt_ring *)(region->rings + number * region->stride);
 }
 
-static inline uint64_t kdt_now(void)
-{
-#if defined(__x86_64__)
-	return __builtin_ia32_rdtsc();
-#elif defined(__aarch64__)
-	uint64_t ticks;
-
-	__asm__ volatile("mrs %0, cntvct_el0" : "=r"(ticks));
-	return ticks;
-#else
-#error "the trace library supports x86-64 and arm64"
-#endif
-}
-
 /* record.c */
 /* NULL without a trace. */
 struct kdt_region *kdt_region(void);

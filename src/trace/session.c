@@ -11,7 +11,7 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
-#include "region.h"
+#include "arch.h"
 
 enum { USUAL_EVENTS = 1 << 16, FEWEST_EVENTS = 16, MOST_EVENTS = 1 << 28 };
 

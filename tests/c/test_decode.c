@@ -7,7 +7,7 @@
 #include <cmocka.h>
 
 #include "../../src/bench/measure/marker.h"
-#include "../../src/qemu-plugin/decode.h"
+#include "../../src/qemu-plugin/x86.h"
 
 /* The assembler encodes each instruction, so the test does not repeat the decoder's table. */
 #define DECODED(text)                                                        \
@@ -62,7 +62,7 @@ static void control_flow(void **state)
 	ACTION_IS("pause", NONE);
 	ACTION_IS("movsb", NONE);
 	ACTION_IS("nopl 0x12345678(%%rax)", NONE);
-	assert_int_equal(DECODED("nopl 0x4b444604(%%rax)").operand, MARK_START);
+	assert_int_equal(DECODED("nopl 0x4b444606(%%rax)").operand, MARK_START);
 }
 
 static void widths_of_rep(void **state)

@@ -14,7 +14,7 @@
 
 #include <cmocka.h>
 
-#include "../../src/trace/region.h"
+#include "../../src/trace/arch.h"
 
 enum { APP = 3, OTHER = 4, PLAIN = 0, START, STOP, WRITERS = 4, EACH = 100000, KEPT = 4096 };
 #define PLANTED INT64_C(1000000000000)

@@ -4,18 +4,14 @@
  */
 #include <elf.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "../harness/external.h"
 
 enum { HEADERS = 8, FUNCTIONS = 24, NAME_SIZE = 40 };
-
-static char loader[PATH_MAX], compiler[PATH_MAX];
 
 static void write_header(int number)
 {
@@ -57,22 +53,14 @@ static const char *object_of(long number)
 	return name;
 }
 
-/* Through Debian's own loader and libraries, as the apps are. */
 static void compile(long number)
 {
 	char source[NAME_SIZE];
-	pid_t child;
 	int how;
 
 	snprintf(source, sizeof(source), "unit%06ld.c", number);
-	child = (pid_t)check(libc(fork()), "fork");
-	if (!child) {
-		execl(loader, loader, "--inhibit-cache", "--library-path", programs_folder(),
-		      compiler, "-nostdinc", "-Iinclude", "-c", source, "-o", object_of(number),
-		      NULL);
-		fail("cannot execute %.150s: %s", loader, strerror(errno));
-	}
-	check(libc(waitpid(child, &how, 0)), "waitpid");
+	how = run_program((char *[]){ "tcc", "-nostdinc", "-Iinclude", "-c", source, "-o",
+				      (char *)object_of(number), NULL });
 	if (how)
 		fail("tcc ended with wait status %#x on %s", how, source);
 }
@@ -92,8 +80,6 @@ static void check_and_remove(long number)
 static void write_project(struct run *run)
 {
 	enter_scratch_folder();
-	snprintf(loader, sizeof(loader), "%s/ld-linux-x86-64.so.2", programs_folder());
-	snprintf(compiler, sizeof(compiler), "%s/tcc", programs_folder());
 	check(libc(mkdir("include", 0755)), "mkdir");
 	for (int i = 0; i < HEADERS; i++)
 		write_header(i);
@@ -114,7 +100,7 @@ static void time_build(struct run *run)
 		check_and_remove(i);
 }
 
-BENCHMARK(.name = "compile", .set = "jobs", .revision = 1, .only_by_name = true,
+BENCHMARK(.name = "compile", .set = "jobs", .revision = 2, .only_by_name = true,
 	  .summary = "Compile generated C with tcc, a process for each file", .external = true,
 	  .programs = "tcc:usr/bin/tcc", .size = 200, .count_size = 4, .size_unit = "files",
 	  .memory_per_size = 8 * PAGE, .samples = 5, .count_samples = 4, .seconds = 120,

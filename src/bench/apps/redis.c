@@ -54,9 +54,9 @@ static void report_figures(const char *output)
 			fail("redis-benchmark printed no figures");
 		figures[i] = strtod(at + 3, NULL);
 	}
-	report("throughput", "requests/s", true, figures[0]);
-	report("latency", "ns", false, figures[1] * 1e6);
-	report("latency_p99", "ns", false, figures[5] * 1e6);
+	report(METRIC_THROUGHPUT, figures[0]);
+	report(METRIC_LATENCY, figures[1] * 1e6);
+	report(METRIC_LATENCY_P99, figures[5] * 1e6);
 }
 
 /* `fill` is the command that is given the numbers 1 to `before`; `length` reads what is left. */
@@ -102,7 +102,7 @@ static void time_lrange(struct run *run)
 }
 
 #define REDIS(command, what)                                                                  \
-	BENCHMARK(.name = "redis-" #command, .set = "apps", .revision = 1,                    \
+	BENCHMARK(.name = "redis-" #command, .set = "apps", .revision = 2,                    \
 		  .summary = "Redis " what ", " CONNECTIONS " connections", .external = true, \
 		  .programs = "redis-tools:usr/bin/redis-check-rdb "                          \
 			      "redis-tools:usr/bin/redis-benchmark",                          \

@@ -88,12 +88,12 @@ static void time_requests(struct run *run)
 		good = 0;
 	if (good < (double)run->size)
 		fail("only %.0f of %ld requests got the page", good > 0 ? good : 0, run->size);
-	report("throughput", "requests/s", true, figure(output, "Requests per second:"));
-	report("latency", "ns", false, figure(output, "Time per request:") * 1e6);
+	report(METRIC_THROUGHPUT, figure(output, "Requests per second:"));
+	report(METRIC_LATENCY, figure(output, "Time per request:") * 1e6);
 }
 
 #define WEB(server, title, files)                                                                \
-	BENCHMARK(.name = #server, .set = "apps", .revision = 1, .external = true,               \
+	BENCHMARK(.name = #server, .set = "apps", .revision = 2, .external = true,               \
 		  .summary = title " under ab, 100 connections",                                 \
 		  .programs = "apache2-utils:usr/bin/ab " files, .size = 100000,                 \
 		  .count_size = 1000, .size_unit = "requests", .samples = 1, .count_samples = 1, \
@@ -102,5 +102,5 @@ static void time_requests(struct run *run)
 WEB(apache, "Apache",
     "apache2-bin:usr/sbin/apache2 apache2-bin:usr/lib/apache2/modules/mod_mpm_event.so "
     "apache2-bin:usr/lib/apache2/modules/mod_authz_core.so "
-    "libgcc-s1:usr/lib/x86_64-linux-gnu/libgcc_s.so.1");
+    "libgcc-s1:" LIBRARIES "/libgcc_s.so.1");
 WEB(nginx, "nginx", "nginx:usr/sbin/nginx");

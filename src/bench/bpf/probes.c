@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "../system/arch.h"
 #include "loader.h"
 #include "programs/probes.h"
 
@@ -113,9 +114,7 @@ static bool load(struct probe *probe, struct probe_error *error)
 	struct probe_settings settings = { .read_number = SYS_read };
 	struct bpf_program *program;
 
-#ifdef __aarch64__
-	settings.arm64 = true;
-#endif
+	settings.arm64 = ELF_MACHINE == EM_AARCH64;
 	if (probe->scope == PROBE_THIS_THREAD)
 		settings.thread = bpf_thread_id();
 	probe->object = bpf_object__open_mem(bpf_probes_start,

@@ -92,37 +92,32 @@ void settle(enum clock_kind clock, unsigned int milliseconds)
 		poll(NULL, 0, (int)milliseconds);
 }
 
-uint64_t take_sample(const struct benchmark *benchmark, struct run *run)
+static void sample(const struct benchmark *benchmark, struct run *run)
 {
-	run->stop = 0;
-	benchmark->sample(run);
-	if (run->stop < run->start)
-		fail("the clock ran backwards; try --clock clock_gettime");
-	return run->stop - run->start;
-}
+	struct sampling warming = { .sample = benchmark->sample, .count = measurement->warmup };
+	struct sampling kept = { benchmark->sample, measurement->count, measurement->samples,
+				 .before = number_sample };
+	bool traced = tracing_join(&kept), counted;
 
-static void run_plain(const struct benchmark *benchmark, struct run *run)
-{
-	bool counted;
-
+	tracing_phase(PHASE_SETUP);
 	if (benchmark->setup)
 		benchmark->setup(run);
 	settle(run->clock, SETTLE_BRIEFLY);
 	MARK(MARK_READY);
-	for (unsigned int i = 0; i < measurement->warmup; i++)
-		take_sample(benchmark, run);
-	if (benchmark->external)
-		memset(measurement->reported, 0, sizeof(measurement->reported));
-	counted = sample_with_firings(benchmark, run);
-	if (!counted)
-		MARK(MARK_WARM);
-	for (unsigned int i = 0; !counted && i < measurement->count; i++)
-		measurement->samples[i] = take_sample(benchmark, run);
+	name_samples(run, measurement->name);
+	tracing_phase(PHASE_WARM_UP);
+	take_samples(run, warming);
+	memset(measurement->reported, 0, sizeof(measurement->reported));
+	counted = !traced && watch_firings(benchmark, run, &kept);
+	tracing_phase(PHASE_SAMPLING);
+	take_samples(run, kept);
+	tracing_phase(PHASE_FINISHED);
 	MARK(MARK_SAMPLED);
-	if (measurement->wants_counters)
+	run->counter = NULL;
+	if (!traced && measurement->wants_counters)
 		measure_counters(benchmark, run, measurement->count / COUNTER_COUNT + 3,
 				 measurement->pmu_type, &measurement->counters);
-	if (!counted)
+	if (!traced && !counted)
 		count_firings(benchmark, run);
 }
 
@@ -149,7 +144,7 @@ void child_main(void)
 		MARK(MARK_EXTERNAL);
 	else
 		pin_to(measurement->cpu);
-	(measurement->trace[0] ? run_traced : run_plain)(benchmark, &run);
+	sample(benchmark, &run);
 	if (benchmark->verify)
 		benchmark->verify(&run);
 	finish(STATUS_OK, "");

@@ -20,10 +20,9 @@ struct program {
 };
 
 struct reported {
-	char name[24], unit[24];
+	enum metric metric;
 	double sum;
 	unsigned int samples;
-	bool higher_is_better;
 };
 
 struct tally {
@@ -33,9 +32,11 @@ struct tally {
 
 enum { MOST_REPORTED = 4, MOST_TALLIES = 10 };
 
+/* One benchmark in one process: what the harness asks for, and what comes back. */
 struct measurement {
 	/* From the harness. */
 	char benchmark[64];
+	char name[64]; /* of its result, which differs for a command */
 	char scratch_name[64];
 	struct run run;
 	int cpu, other_cpu;
@@ -62,7 +63,6 @@ extern struct measurement *measurement;
 /* Run the benchmark that the measurement in MEASUREMENT_FD names. */
 _Noreturn void child_main(void);
 void pin_to(int cpu);
-uint64_t take_sample(const struct benchmark *benchmark, struct run *run);
 /* Returns false if there is no room for another name. */
 bool add_tally(struct measurement *to, const char *name, double amount);
 

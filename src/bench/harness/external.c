@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <math.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -20,7 +21,6 @@
 #include "child.h"
 
 #define REMEDY ". Name what it calls or reads with --file"
-#define LOADER "ld-linux-x86-64.so.2"
 enum { MOST_WORDS = 256, RETRY_MS = 20 };
 
 static struct process server;
@@ -128,20 +128,44 @@ static _Noreturn void fail_with(const struct process *process, int how, const ch
 	     *words ? ": " : "", words, hint);
 }
 
-/* Returns in both processes, as fork does. The child's `pid` is zero. */
-static void split(struct process *process, bool keep_output)
-{
-	int nothing;
+struct launch {
+	const char *path, *folder;
+	char *const *arguments, *const *variables;
+	int cpu; /* negative: any */
+	int log; /* negative: it prints where we do */
+	bool keep_output;
+};
 
-	process->pid = (pid_t)check(libc(fork()), "fork");
-	if (process->pid)
-		return;
+static int execute(void *argument)
+{
+	const struct launch *launch = argument;
+
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	signal(SIGPIPE, SIG_DFL);
-	nothing = (int)check(libc(open("/dev/null", O_RDWR | O_CLOEXEC)), "opening /dev/null");
-	dup2(nothing, STDIN_FILENO);
-	dup2(keep_output ? process->log : nothing, STDOUT_FILENO);
-	dup2(process->log, STDERR_FILENO);
+	if (launch->log >= 0) {
+		int nothing = (int)check(libc(open("/dev/null", O_RDWR | O_CLOEXEC)),
+					 "opening /dev/null");
+
+		dup2(nothing, STDIN_FILENO);
+		dup2(launch->keep_output ? launch->log : nothing, STDOUT_FILENO);
+		dup2(launch->log, STDERR_FILENO);
+	}
+	if (launch->cpu >= 0)
+		pin_to(launch->cpu);
+	if (launch->folder && chdir(launch->folder))
+		fail("cannot enter %.150s: %s", launch->folder, strerror(errno));
+	execve(launch->path, launch->arguments, launch->variables);
+	fail("cannot execute %.150s: %s", launch->path, strerror(errno));
+}
+
+/* As by vfork. A fork would copy our own page tables, and so measure the size of this binary. */
+static pid_t spawn(struct launch launch)
+{
+	_Alignas(16) char stack[8 * PAGE];
+
+	return (pid_t)check(libc(clone(execute, stack + sizeof(stack),
+				       CLONE_VM | CLONE_VFORK | SIGCHLD, &launch)),
+			    "clone");
 }
 
 /* Through their own loader and libraries, so that userspace is the same on every machine. */
@@ -156,12 +180,18 @@ static void start(struct process *process, const char *program, char *const *arg
 		line[6 + i] = arguments[i];
 	snprintf(loader, sizeof(loader), "%s/" LOADER, folder);
 	snprintf(path, sizeof(path), "%s/%s", folder, program);
-	split(process, true);
-	if (process->pid)
-		return;
-	pin_to(cpu);
-	execv(loader, line);
-	fail("cannot execute %s: %s", loader, strerror(errno));
+	process->pid =
+		spawn((struct launch){ loader, NULL, line, environ, cpu, process->log, true });
+}
+
+int run_program(char *const *arguments)
+{
+	struct process process = { .log = -1 };
+	int how;
+
+	start(&process, arguments[0], arguments, -1);
+	check(libc(waitpid(process.pid, &how, 0)), "waitpid");
+	return how;
 }
 
 struct process start_beside(const char *program, char *const *arguments)
@@ -260,13 +290,8 @@ void time_command(struct run *run)
 		unpack(unpack(program->strings, program->arguments, &arguments), program->variables,
 		       &variables);
 	sample_start(run);
-	split(&command, false);
-	if (!command.pid) {
-		if (chdir(program->folder))
-			fail("cannot enter %.150s: %s", program->folder, strerror(errno));
-		execve(command.name, arguments, variables);
-		fail("cannot execute %.150s: %s", command.name, strerror(errno));
-	}
+	command.pid = spawn((struct launch){ command.name, program->folder, arguments, variables,
+					     -1, command.log, false });
 	how = end_sample(run, &command);
 	if (how)
 		fail_with(&command, how, program->carried ? REMEDY : "");
@@ -275,18 +300,16 @@ void time_command(struct run *run)
 	close(command.log);
 }
 
-void report(const char *name, const char *unit, bool higher_is_better, double value)
+void report(enum metric metric, double value)
 {
 	struct reported *entry = measurement->reported;
 
 	if (!isfinite(value) || value <= 0)
-		fail("the client measured no %s; give it more requests", name);
-	while (entry->samples && strcmp(entry->name, name) != 0)
+		fail("the client measured no throughput or latency; give it more requests");
+	while (entry->samples && entry->metric != metric)
 		if (++entry == measurement->reported + MOST_REPORTED)
 			fail("more than %d metrics were reported", MOST_REPORTED);
-	snprintf(entry->name, sizeof(entry->name), "%s", name);
-	snprintf(entry->unit, sizeof(entry->unit), "%s", unit);
-	entry->higher_is_better = higher_is_better;
+	entry->metric = metric;
 	entry->sum += value;
 	entry->samples++;
 }

@@ -24,6 +24,8 @@ int free_port(void);
 /* Returns a connected socket, or a negative errno. */
 int connect_to(int port);
 
+/* Run one of `programs`, which prints where we do, and return its wait status. */
+int run_program(char *const *arguments);
 /* Start one of `programs` under the name `arguments[0]`, and wait until it listens on `port`. */
 void start_server(const char *program, char *const *arguments, int port);
 /* Run one of `programs` as a sample, on a second CPU if there is one. Returns what it printed. */
@@ -38,6 +40,6 @@ void interrupt(const struct process *process);
 void time_command(struct run *run);
 
 /* Add a metric of the client's own to the result. The first becomes the primary one. */
-void report(const char *name, const char *unit, bool higher_is_better, double value);
+void report(enum metric metric, double value);
 
 #endif

@@ -109,6 +109,7 @@ static struct measurement *new_measurement(const struct harness *harness, const 
 		    benchmark->name, strerror(errno));
 
 	snprintf(made->benchmark, sizeof(made->benchmark), "%s", benchmark->name);
+	snprintf(made->name, sizeof(made->name), "%s", task->name);
 	/* Of fixed length, because the time to look a name up depends on that. */
 	snprintf(made->scratch_name, sizeof(made->scratch_name), "kerndrift-%08x-%08x", getpid(),
 		 counting ? 0 : (unsigned int)monotonic_ns());

@@ -31,9 +31,19 @@ json_t *describe_benchmark(const struct benchmark *benchmark)
 		benchmark->only_by_name);
 }
 
-static const char *unit_of(const struct clock_info *clock)
+#define DECLARATION(constant, name, unit, better) { #name, unit, better },
+static const struct {
+	const char *name, *unit, *better;
+} metrics[] = { HARNESS_METRICS(DECLARATION) };
+
+static enum metric metric_of(const struct clock_info *clock)
 {
-	return clock->kind == CLOCK_KIND_ICOUNT ? "instructions" : "ns";
+	return clock->kind == CLOCK_KIND_ICOUNT ? METRIC_ICOUNT : METRIC_TIME;
+}
+
+const char *unit_of(const struct clock_info *clock)
+{
+	return metrics[metric_of(clock)].unit;
 }
 
 static json_t *hundredths(double value)
@@ -97,12 +107,12 @@ static json_t *describe_metric(const struct harness *harness, const struct task 
 	else if (task->benchmark->external) /* too few samples for K-best */
 		best = (double)quantile(samples, count, 0.5);
 
-	return json_pack("{s:s s:s s:o s:b s:o s:o s:o s:o s:o*}", "unit", unit_of(&harness->clock),
-			 "better", "lower", "value", PER_OPERATION(best), "converged", converged,
-			 "min", PER_OPERATION(samples[0]), "median",
-			 PER_OPERATION(quantile(samples, count, 0.5)), "p99",
-			 PER_OPERATION(quantile(samples, count, 0.99)), "quantiles", quantiles,
-			 "raw", raw);
+	return json_pack(
+		"{s:s s:s s:o s:b s:o s:o s:o s:o s:o*}", "unit", unit_of(&harness->clock),
+		"better", metrics[metric_of(&harness->clock)].better, "value", PER_OPERATION(best),
+		"converged", converged, "min", PER_OPERATION(samples[0]), "median",
+		PER_OPERATION(quantile(samples, count, 0.5)), "p99",
+		PER_OPERATION(quantile(samples, count, 0.99)), "quantiles", quantiles, "raw", raw);
 #undef PER_OPERATION
 }
 
@@ -130,13 +140,13 @@ static void add_reported(json_t *result, const struct reported *entries)
 {
 	for (const struct reported *one = entries; one < entries + MOST_REPORTED && one->samples;
 	     one++)
-		json_object_set_new(json_object_get(result, "metrics"), one->name,
-				    json_pack("{s:s s:s s:o s:b}", "unit", one->unit, "better",
-					      one->higher_is_better ? "higher" : "lower", "value",
-					      hundredths(one->sum / one->samples), "converged",
-					      true));
+		json_object_set_new(
+			json_object_get(result, "metrics"), metrics[one->metric].name,
+			json_pack("{s:s s:s s:o s:b}", "unit", metrics[one->metric].unit, "better",
+				  metrics[one->metric].better, "value",
+				  hundredths(one->sum / one->samples), "converged", true));
 	if (entries->samples)
-		json_object_set_new(result, "primary", json_string(entries->name));
+		json_object_set_new(result, "primary", json_string(metrics[entries->metric].name));
 }
 
 static void add_tallies(json_t *result, const struct tally *entries)
@@ -151,7 +161,7 @@ static void add_tallies(json_t *result, const struct tally *entries)
 json_t *describe_result(const struct harness *harness, const struct task *task,
 			struct measurement *finished)
 {
-	const char *metric = harness->clock.kind == CLOCK_KIND_ICOUNT ? "icount" : "time";
+	const char *metric = metrics[metric_of(&harness->clock)].name;
 	json_t *result =
 		json_pack("{s:s s:i s:I s:s s:o}", "name", task->name, "revision",
 			  task->benchmark->revision, "size", (json_int_t)task->size, "status",

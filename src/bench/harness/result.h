@@ -6,6 +6,7 @@
 
 #include "harness.h"
 
+const char *unit_of(const struct clock_info *clock);
 json_t *describe_benchmark(const struct benchmark *benchmark);
 json_t *describe_clock(const struct clock_info *clock);
 /* Sorts the measurement's samples. */

@@ -10,6 +10,7 @@
 #include "../../trace/region.h"
 #include "../bpf/follow.h"
 #include "../system/environment.h"
+#include "result.h"
 
 enum { PIECE = 48 << 10, FEWEST_IN_KERNEL = 1024, MOST_IN_KERNEL = 1 << 24 };
 
@@ -137,12 +138,11 @@ void tracing_begin(struct harness *harness)
 	if (json_array_size(kernel.subsystems))
 		follow_kernel(&kernel, notes);
 	sched_setaffinity(0, sizeof(allowed), &allowed);
-	emit_facts(json_pack("{s:s s:s s:f s:o s:{s:o s:o s:o}}", "title", title, "unit",
-			     harness->clock.kind == CLOCK_KIND_ICOUNT ? "instructions" : "ns",
-			     "ticks_per_unit", harness->clock.ticks_per_unit, "notes", notes,
-			     "names", "irq", interrupt_names("/proc/interrupts", false), "softirq",
-			     interrupt_names("/proc/softirqs", true), "syscall",
-			     system_call_names()));
+	emit_facts(json_pack(
+		"{s:s s:s s:f s:o s:{s:o s:o s:o}}", "title", title, "unit",
+		unit_of(&harness->clock), "ticks_per_unit", harness->clock.ticks_per_unit, "notes",
+		notes, "names", "irq", interrupt_names("/proc/interrupts", false), "softirq",
+		interrupt_names("/proc/softirqs", true), "syscall", system_call_names()));
 }
 
 void tracing_admit(struct measurement *shared)
@@ -172,29 +172,40 @@ void tracing_end(void)
 	}
 }
 
-#define PHASE(name) kdt_event(KERNDRIFT_SUBSYS_HARNESS, KERNDRIFT_EVENT_HARNESS_##name, 0)
+static unsigned int cpu_at_start;
 
-void run_traced(const struct benchmark *benchmark, struct run *run)
+static void note_cpu(const struct run *run, unsigned int number)
 {
+	cpu_at_start = (unsigned int)sched_getcpu();
+}
+
+/* Marked afterwards, with the very readings that timed it. */
+static void mark_sample(const struct run *run, unsigned int number)
+{
+	kdt_put_at(cpu_at_start, run->start, KDT_KIND(HARNESS, SAMPLE_START), number);
+	kdt_put_at((unsigned int)sched_getcpu(), run->stop, KDT_KIND(HARNESS, SAMPLE_STOP), number);
+}
+
+bool tracing_join(struct sampling *kept)
+{
+	if (!measurement->trace[0])
+		return false;
 	check(kdt_join(measurement->trace, NULL), "joining the trace");
 	prctl(PR_SET_NAME, measurement->benchmark);
-	PHASE(SETUP);
-	if (benchmark->setup)
-		benchmark->setup(run);
-	settle(run->clock, SETTLE_BRIEFLY);
-	PHASE(WARM_UP);
-	for (unsigned int i = 0; i < measurement->warmup; i++)
-		take_sample(benchmark, run);
-	memset(measurement->reported, 0, sizeof(measurement->reported));
-	PHASE(SAMPLING);
-	for (unsigned int i = 0; i < measurement->count; i++) {
-		unsigned int cpu = (unsigned int)sched_getcpu();
+	kept->before = note_cpu;
+	kept->after = mark_sample;
+	return true;
+}
 
-		/* Marked afterwards, with the very readings that timed it. */
-		measurement->samples[i] = take_sample(benchmark, run);
-		kdt_put_at(cpu, run->start, KDT_KIND(HARNESS, SAMPLE_START), i);
-		kdt_put_at((unsigned int)sched_getcpu(), run->stop, KDT_KIND(HARNESS, SAMPLE_STOP),
-			   i);
-	}
-	PHASE(FINISHED);
+void tracing_phase(enum phase phase)
+{
+	static const unsigned int events[] = {
+		[PHASE_SETUP] = KERNDRIFT_EVENT_HARNESS_SETUP,
+		[PHASE_WARM_UP] = KERNDRIFT_EVENT_HARNESS_WARM_UP,
+		[PHASE_SAMPLING] = KERNDRIFT_EVENT_HARNESS_SAMPLING,
+		[PHASE_FINISHED] = KERNDRIFT_EVENT_HARNESS_FINISHED,
+	};
+
+	if (measurement->trace[0])
+		kdt_event(KERNDRIFT_SUBSYS_HARNESS, events[phase], 0);
 }

@@ -10,7 +10,10 @@ void tracing_begin(struct harness *harness);
 void tracing_admit(struct measurement *shared);
 void tracing_end(void);
 
-/* In that process, in place of its usual course, up to the last sample. */
-void run_traced(const struct benchmark *benchmark, struct run *run);
+/* In that process: have these samples marked in the trace. Returns whether there is one. */
+bool tracing_join(struct sampling *kept);
+
+enum phase { PHASE_SETUP, PHASE_WARM_UP, PHASE_SAMPLING, PHASE_FINISHED };
+void tracing_phase(enum phase phase);
 
 #endif

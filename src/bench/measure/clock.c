@@ -32,15 +32,15 @@ const char *clock_name(enum clock_kind kind)
 
 static bool counter_is_fit(void)
 {
-#ifdef __x86_64__
+#ifdef COUNTER_FLAG
 	char text[8192];
 
 	if (!sysfile_field("/proc/cpuinfo", "flags", text, sizeof(text)) ||
-	    !has_word(text, "constant_tsc"))
+	    !has_word(text, COUNTER_FLAG))
 		return false;
 	/* The kernel withdraws the TSC from this list once it has seen it misbehave. */
 	return !sysfile_read(CLOCKSOURCE_DIR "available_clocksource", text, sizeof(text)) ||
-	       has_word(text, "tsc");
+	       has_word(text, COUNTER_SOURCE);
 #else
 	return true;
 #endif

@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "../system/arch.h"
 #include "marker.h"
 
 enum clock_kind {
@@ -21,30 +22,6 @@ struct clock_info {
 	double step;	       /* the smallest difference it can show, in units */
 	double overhead;       /* median of two back-to-back readings, in units */
 };
-
-#if defined(__x86_64__)
-#define COUNTER_NAME "rdtsc"
-/* lfence, not cpuid: a hypervisor traps cpuid, which costs more than most benchmarks. */
-#define counter_read(which)                                           \
-	({                                                            \
-		uint32_t low_, high_;                                 \
-		__asm__ volatile("lfence;" MARKER_ASM "rdtsc; lfence" \
-				 : "=a"(low_), "=d"(high_)            \
-				 : [marker] "i"(which)                \
-				 : "memory");                         \
-		(uint64_t) high_ << 32 | low_;                        \
-	})
-#elif defined(__aarch64__)
-#define COUNTER_NAME "cntvct_el0"
-#define counter_read(which)                                                                \
-	({                                                                                 \
-		uint64_t ticks_;                                                           \
-		__asm__ volatile("isb; mrs %0, cntvct_el0; isb" : "=r"(ticks_)::"memory"); \
-		ticks_;                                                                    \
-	})
-#else
-#error "kerndrift-bench supports x86-64 and arm64"
-#endif
 
 uint64_t monotonic_ns(void);
 

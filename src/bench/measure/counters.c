@@ -4,7 +4,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "kbest.h"
+#include "sampling.h"
 
 /* PERF_PMU_TYPE_SHIFT, which headers before 5.13 lack. */
 #define PMU_TYPE_SHIFT 32
@@ -106,23 +106,14 @@ static bool has_counted(const struct counter *counter)
 	       (total.value || counter->unprivileged);
 }
 
-static void nothing(struct run *run)
-{
-	sample_start(run);
-	run->stop = sample_stop(run);
-}
-
 /* The mean of all but the highest tenth, which interrupts inflate. */
-static double typical(void (*sample)(struct run *), struct run *run, uint64_t *counts, size_t count)
+static double typical(void (*sample)(struct run *), struct run *run, uint64_t *counts,
+		      unsigned int count)
 {
 	size_t kept = count - count / 10;
 	double sum = 0;
 
-	for (size_t i = 0; i < count; i++) {
-		sample(run);
-		counts[i] = run->counted;
-	}
-	sort_samples(counts, count);
+	count_samples(run, sample, counts, count);
 	for (size_t i = 0; i < kept; i++)
 		sum += (double)counts[i];
 	return sum / (double)kept;
@@ -144,7 +135,7 @@ void measure_counters(const struct benchmark *benchmark, struct run *run, unsign
 		}
 		/* Less what reading the counter and the clock adds to it. */
 		extra = typical(benchmark->sample, run, counts, count) -
-			typical(nothing, run, counts, count);
+			typical(empty_sample, run, counts, count);
 		results->per_operation[i] = extra > 0 ? extra / run->batch : 0;
 		results->measured[i] = fd < 0 || has_counted(&counters[i]);
 		results->idle |= !results->measured[i];

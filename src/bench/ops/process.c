@@ -5,13 +5,19 @@
 #include <sched.h>
 #include <signal.h>
 #include <stddef.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
+#if __has_include(<sys/rseq.h>)
+#include <sys/rseq.h>
+#endif
 
 #include "../bench.h"
 
 #define STACK_SIZE (16 * PAGE)
+#define FORKED_PAGES 32
 
 /* When the child first ran. Whether it or the parent runs first is the scheduler's whim. */
 static volatile uint64_t *child_stop;
@@ -81,16 +87,61 @@ BENCHMARK(.name = "thread-create", .set = "core",
 	  .summary = "Create a thread, until it or its parent runs", .revision = 1, .samples = 5000,
 	  .count_samples = 32, .setup = make_stack, .sample = time_thread_create);
 
+/* A thread that returns to userspace with its rseq area gone is killed. libc keeps that in the
+ * heap. */
+static void drop_rseq(void)
+{
+#if __has_include(<sys/rseq.h>)
+	char *area = (char *)__builtin_thread_pointer() + __rseq_offset;
+
+	/* It was registered with its first size, or with a later libc's, rounded up. */
+	if (__rseq_size && sys(SYS_rseq, area, 32, RSEQ_FLAG_UNREGISTER, RSEQ_SIG) &&
+	    sys(SYS_rseq, area, __rseq_size, RSEQ_FLAG_UNREGISTER, RSEQ_SIG))
+		fail("cannot unregister the rseq area");
+#endif
+}
+
+/* The name of the executable lies in the stack's top page. */
+static void touch_stack(void)
+{
+	uintptr_t bottom = (getauxval(AT_EXECFN) | (PAGE - 1)) + 1 - FORKED_PAGES * PAGE;
+	size_t size = (uintptr_t)__builtin_frame_address(0) - bottom - PAGE / 2;
+	volatile char pages[size];
+
+	for (size_t at = 0; at < size; at += PAGE / 2)
+		pages[at] = 1;
+	(void)pages[0];
+}
+
+/*
+ * A fork copies the page tables of all written memory, and this binary's data grows with whatever
+ * is linked into it. So the child gets none of that data, and a stack of a fixed size instead.
+ */
 static void make_mappings(struct run *run)
 {
+	const Elf64_Phdr *segment = (const Elf64_Phdr *)getauxval(AT_PHDR);
+	uintptr_t data;
+	long error;
+
 	child_stop = shared_page();
 	/* Shared mappings never merge, so each stays an area that fork has to copy. */
 	for (long i = 0; i < run->size; i++)
 		shared_page();
+	touch_stack();
+	drop_rseq();
+	while (segment->p_type != PT_LOAD || !(segment->p_flags & PF_W))
+		segment++;
+	data = segment->p_vaddr & -PAGE;
+	error = sys(SYS_madvise, data, (uintptr_t)sbrk(0) - data, MADV_DONTFORK);
+	/* It reports the gap before the heap, and applies to both sides of that. */
+	check(error == -ENOMEM ? 0 : error, "madvise");
 }
 
+/* With no data of its own, the child can use only its stack, and nothing of libc. */
 static void time_fork(struct run *run)
 {
+	volatile uint64_t *shared = child_stop;
+	struct timespec now = { 0 };
 	uint64_t stop;
 	long child;
 
@@ -100,22 +151,26 @@ static void time_fork(struct run *run)
 #else
 	child = sys(SYS_clone, SIGCHLD, 0, 0, 0, 0);
 #endif
-	stop = sample_stop(run);
 	if (!child) {
-		*child_stop = stop;
+		if (run->clock == CLOCK_KIND_MONOTONIC) {
+			sys(SYS_clock_gettime, CLOCK_MONOTONIC_RAW, &now);
+			*shared = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+		} else {
+			*shared = counter_read(MARK_STOP);
+		}
 		sys(SYS_exit, 0);
 	}
+	stop = sample_stop(run);
 	reap(check(child, "fork"));
 	keep_the_shorter(run, stop);
 }
 
-/* A fork copies the page tables of the binary's own data, so growing that moves these figures. */
 BENCHMARK(.name = "fork", .set = "core", .summary = "Fork, until the child or the parent runs",
-	  .revision = 2, .samples = 2000, .count_samples = 32, .setup = make_mappings,
+	  .revision = 3, .samples = 2000, .count_samples = 32, .setup = make_mappings,
 	  .sample = time_fork);
 
 BENCHMARK(.name = "big-fork", .set = "core", .summary = "Fork with many separate mappings",
-	  .revision = 2, .size = 12000, .size_unit = "mappings", .memory_per_size = PAGE,
+	  .revision = 3, .size = 12000, .size_unit = "mappings", .memory_per_size = PAGE,
 	  .samples = 100, .count_samples = 2, .setup = make_mappings, .sample = time_fork);
 
 /* A program that does nothing but exit, so that no loader or libc start-up is timed. */
@@ -129,11 +184,7 @@ static void make_program(struct run *run)
 	} image = {
 		.file = { .e_ident = { 0x7f, 'E', 'L', 'F', ELFCLASS64, ELFDATA2LSB, EV_CURRENT },
 			  .e_type = ET_EXEC,
-#ifdef __x86_64__
-			  .e_machine = EM_X86_64,
-#else
-			  .e_machine = EM_AARCH64,
-#endif
+			  .e_machine = ELF_MACHINE,
 			  .e_version = EV_CURRENT,
 			  .e_entry = BASE + offsetof(struct image, code),
 			  .e_phoff = offsetof(struct image, segment),
@@ -142,13 +193,7 @@ static void make_program(struct run *run)
 			  .e_phnum = 1 },
 		.segment = { PT_LOAD, PF_R | PF_X, 0, BASE, BASE, sizeof(image), sizeof(image),
 			     PAGE },
-#ifdef __x86_64__
-		/* mov $SYS_exit, %eax; xor %edi, %edi; syscall */
-		.code = { 0xb8, SYS_exit, 0, 0, 0, 0x31, 0xff, 0x0f, 0x05 },
-#else
-		/* mov x8, #SYS_exit; mov x0, #0; svc #0 */
-		.code = { 0xa8, 0x0b, 0x80, 0xd2, 0, 0, 0x80, 0xd2, 0x01, 0, 0, 0xd4 },
-#endif
+		.code = { EXIT_CODE },
 	};
 
 	program = (int)check(sys(SYS_memfd_create, "exit", MFD_CLOEXEC), "memfd_create");

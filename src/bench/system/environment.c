@@ -8,9 +8,6 @@
 #include <sys/utsname.h>
 #include <sys/vfs.h>
 #include <unistd.h>
-#ifdef __x86_64__
-#include <cpuid.h>
-#endif
 
 #include "bootlog.h"
 #include "sysfile.h"
@@ -72,17 +69,9 @@ static json_t *mitigations(void)
 
 static json_t *hypervisor(void)
 {
-#ifdef __x86_64__
-	unsigned int eax, ebx, ecx, edx, name[4] = { 0 };
+	char name[16];
 
-	__cpuid(1, eax, ebx, ecx, edx);
-	if (!(ecx >> 31))
-		return json_string("none");
-	__cpuid(0x40000000, eax, name[0], name[1], name[2]);
-	return json_text((const char *)name);
-#else
-	return line("/sys/hypervisor/type");
-#endif
+	return cpu_names_hypervisor(name) ? json_text(name) : line("/sys/hypervisor/type");
 }
 
 json_t *filesystem_of(int fd)

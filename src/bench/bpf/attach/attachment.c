@@ -86,7 +86,7 @@ static struct survey survey(void)
  * Under icount the clock skips over waits, so it gives no cost. There the step is the one sample
  * of an external benchmark, which the plugin counts. A pause keeps its markers in separate blocks.
  */
-static void measure(enum clock_kind clock, void (*step)(void), json_t *report)
+static void measure(enum clock_kind clock, const char *name, void (*step)(void), json_t *report)
 {
 	struct run run = { .clock = clock, .batch = 1 };
 	uint64_t began;
@@ -96,6 +96,8 @@ static void measure(enum clock_kind clock, void (*step)(void), json_t *report)
 	MARK(MARK_EXTERNAL);
 	settle(clock, 1);
 	MARK(MARK_READY);
+	name_samples(&run, name);
+	number_sample(&run, 0);
 	began = monotonic_ns();
 	TIMED(&run)
 		step();
@@ -141,7 +143,7 @@ static _Noreturn void hold(const struct harness *harness)
 	kind = *choice;
 	need_bpf();
 	kind->prepare(harness, json_object_get(wanted, kind->key));
-	measure(harness->clock.kind, kind->attach, report);
+	measure(harness->clock.kind, "(attach)", kind->attach, report);
 	map = kind->attached(harness, report);
 	state->firings = look(kind, 0, missed).source;
 	state->firings.map = map;
@@ -155,7 +157,7 @@ static _Noreturn void hold(const struct harness *harness)
 	look(kind, 1, missed);
 	if (look(kind, 2, missed).tells_misses)
 		json_object_set_new(report, "missed", json_integer(between_looks(missed)));
-	measure(harness->clock.kind, kind->detach, report);
+	measure(harness->clock.kind, "(detach)", kind->detach, report);
 	if (kind->detached)
 		kind->detached(report);
 	send_report(report);

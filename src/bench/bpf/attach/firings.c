@@ -10,6 +10,8 @@
 enum { FURTHER_SAMPLES = 7 };
 
 static int descriptors[MOST_ATTACHED_PROGRAMS];
+/* How often reading the count fires the probes itself. */
+static uint64_t own;
 
 uint64_t firings_in_slot(int map, uint32_t slot)
 {
@@ -47,27 +49,16 @@ static uint64_t read_programs(void)
 	return sum;
 }
 
-static void nothing(struct run *run)
-{
-	sample_start(run);
-	run->stop = sample_stop(run);
-}
-
 /* The median leaves out the samples that an interrupt or another process added firings to. */
-static uint64_t typical(void (*sample)(struct run *), struct run *run, size_t count)
+static uint64_t typical(void (*sample)(struct run *), struct run *run, unsigned int count)
 {
 	uint64_t counts[FURTHER_SAMPLES];
 
-	for (size_t i = 0; i < count; i++) {
-		sample(run);
-		counts[i] = run->counted;
-	}
-	sort_samples(counts, count);
+	count_samples(run, sample, counts, count);
 	return quantile(counts, count, 0.5);
 }
 
-/* Returns how often reading the count fires the probes itself. */
-static uint64_t start_counting(struct run *run)
+static void start_counting(struct run *run)
 {
 	const struct firing_source *source = &measurement->firings;
 	const char *step = "finding the config's BPF programs";
@@ -77,29 +68,27 @@ static uint64_t start_counting(struct run *run)
 	for (uint32_t i = 0; !source->map && i < source->program_count; i++)
 		descriptors[i] = (int)check(bpf_prog_get_fd_by_id(source->programs[i]), step);
 	run->counter = source->map ? read_map : read_programs;
-	return typical(nothing, run, FURTHER_SAMPLES);
+	own = typical(empty_sample, run, FURTHER_SAMPLES);
 }
 
-static void record(const struct run *run, uint64_t firings, uint64_t own)
+static void record(const struct run *run, uint64_t firings)
 {
 	tally("config_firings", firings > own ? (double)(firings - own) : 0);
 	tally("config_operations", run->batch);
 }
 
-/* Two system calls are nothing beside another program's run, but cool the caches of a short one. */
-bool sample_with_firings(const struct benchmark *benchmark, struct run *run)
+static void record_sample(const struct run *run, unsigned int number)
 {
-	uint64_t own;
+	record(run, run->counted);
+}
 
+/* Two system calls are nothing beside another program's run, but cool the caches of a short one. */
+bool watch_firings(const struct benchmark *benchmark, struct run *run, struct sampling *kept)
+{
 	if (!measurement->firings.map || !benchmark->external)
 		return false;
-	own = start_counting(run);
-	MARK(MARK_WARM);
-	for (unsigned int i = 0; i < measurement->count; i++) {
-		measurement->samples[i] = take_sample(benchmark, run);
-		record(run, run->counted, own);
-	}
-	run->counter = NULL;
+	start_counting(run);
+	kept->after = record_sample;
 	return true;
 }
 
@@ -108,7 +97,6 @@ void count_firings(const struct benchmark *benchmark, struct run *run)
 	struct reported measured[MOST_REPORTED];
 	bool few = benchmark->external || measurement->count < FURTHER_SAMPLES;
 	int statistics = -1;
-	uint64_t own;
 
 	if (!measurement->firings.program_count)
 		return;
@@ -116,8 +104,8 @@ void count_firings(const struct benchmark *benchmark, struct run *run)
 	if (!measurement->firings.map && (statistics = bpf_enable_stats(BPF_STATS_RUN_TIME)) < 0)
 		return; /* Before Linux 5.8 the firings stay unknown. */
 	memcpy(measured, measurement->reported, sizeof(measured));
-	own = start_counting(run);
-	record(run, typical(benchmark->sample, run, few ? 1 : FURTHER_SAMPLES), own);
+	start_counting(run);
+	record(run, typical(benchmark->sample, run, few ? 1 : FURTHER_SAMPLES));
 	run->counter = NULL;
 	memcpy(measurement->reported, measured, sizeof(measured));
 	if (statistics >= 0)

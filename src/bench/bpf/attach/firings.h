@@ -2,7 +2,7 @@
 #ifndef KERNDRIFT_BPF_FIRINGS_H
 #define KERNDRIFT_BPF_FIRINGS_H
 
-#include "../../bench.h"
+#include "../../measure/sampling.h"
 
 enum { MOST_ATTACHED_PROGRAMS = 256 };
 
@@ -13,11 +13,11 @@ struct firing_source {
 };
 
 /*
- * Take the benchmark's samples while counting, if that costs them nothing, and return whether it
- * did. Otherwise count_firings() takes a few more afterwards. Either leaves the tallies
+ * Have these samples count the firings, if that costs them nothing, and return whether they
+ * will. Otherwise count_firings() takes a few more afterwards. Either leaves the tallies
  * config_firings and config_operations.
  */
-bool sample_with_firings(const struct benchmark *benchmark, struct run *run);
+bool watch_firings(const struct benchmark *benchmark, struct run *run, struct sampling *kept);
 void count_firings(const struct benchmark *benchmark, struct run *run);
 
 /* The sum over all CPUs. */

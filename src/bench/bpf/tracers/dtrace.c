@@ -7,7 +7,7 @@
 #include "tracer.h"
 
 /* The scripts use nothing of its library of D, which takes long to compile. */
-#define FILES "sid dtrace:usr/sbin/dtrace libdtrace2:usr/lib/x86_64-linux-gnu/dtrace/bpf_dlib.o"
+#define FILES "sid dtrace:usr/sbin/dtrace libdtrace2:" LIBRARIES "/dtrace/bpf_dlib.o"
 #define ENTRY "fbt:vmlinux:vfs_read:entry "
 #define RETURN "fbt:vmlinux:vfs_read:return "
 /* execname fails with "no CTF data" unless a type has made it load the kernel's BTF. */

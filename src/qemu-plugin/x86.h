@@ -1,0 +1,39 @@
+/* All that the plugin knows of x86-64: its instructions, and its kernel's addresses and names. */
+#ifndef KERNDRIFT_X86_H
+#define KERNDRIFT_X86_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "events.h"
+#include "symbols.h"
+
+#define KERNEL_START 0xffff800000000000UL
+/* Where modules would go. A guest has only BPF programs and the trampolines of probes there. */
+#define GENERATED_START 0xffffffffa0000000UL
+
+enum action {
+	ACTION_NONE,
+	ACTION_CALL,
+	ACTION_RETURN,
+	ACTION_IRET,
+	ACTION_REP,
+	ACTION_PUSH,
+	ACTION_POP,
+	ACTION_RDTSC,
+	ACTION_MARKER,
+};
+
+struct decoded {
+	enum action action;
+	enum event event;
+	uint32_t operand; /* a marker's value, or the bytes that a rep moves at a time */
+};
+
+struct decoded decode(const uint8_t *bytes, size_t length);
+
+enum role role_of(const char *name);
+/* Padding before a function, and labels that would cut the system call entry into pieces. */
+bool is_label(const char *name);
+
+#endif
