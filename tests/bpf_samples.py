@@ -103,7 +103,7 @@ def estimate(tool: Tool, kernel: str) -> dict[tuple[str, str], dict]:
     priced = tool("bpf", "helpers", "--kernel", kernel, "--target", "count", "--json")
     prices.write_text(priced.stdout)
     objects = {name: FOLDER / f"{name}.o" for name in SAMPLES}
-    objects[LISTING_2] = ROOT / "build/tests/bpf/rare_branch.bpf.o"
+    objects[LISTING_2] = ROOT / "build/tests/c/rare_branch.bpf.o"
     found = {}
     for sample, path in objects.items():
         (one,) = tool.json("bpf", "estimate", path, "--prices", prices)["estimates"]

@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from kerndrift.kernels import archives, sources
+from kerndrift.kernels import Options, archives, sources
 from kerndrift.kernels.build import tarball
 from kerndrift.kernels.sources import debian, debian_source
 from kerndrift_analysis.formats.records import Kernel
@@ -61,7 +61,7 @@ def output(*command, data=b"", cwd=None):
 
 def chosen_kernel() -> Kernel:
     """Return the oldest kernel with bpf_loop, since later ones drop and rewrite samples."""
-    options = sources.Options()
+    options = Options()
     lines = debian.lines(options)
     line = next(n for n in lines if tuple(map(int, n.split("."))) >= FIRST_WITH_BPF_LOOP)
     return sources.resolve(f"debian:{line}", options)[0]
@@ -69,7 +69,7 @@ def chosen_kernel() -> Kernel:
 
 def _unpack(kernel: Kernel, work: Path) -> Path:
     """Put the source and the modules in `work`. Return the folder of the generated headers."""
-    options = sources.Options()
+    options = Options()
     version, image = kernel.pinned.removeprefix("debian:"), f"linux-image-{kernel.release}"
     repo, _ = debian_source.repository(version, options)
     parts = ("samples/bpf", "include", "arch/x86/include", f"{SELFTESTS}/bpf_legacy.h")

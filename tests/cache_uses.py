@@ -17,14 +17,14 @@ from kerndrift.cli import main
 from kerndrift.host import digests, program_cache
 from kerndrift.host.paths import cache_dir
 from kerndrift.host.progress import say
-from kerndrift.kernels import sources, store
+from kerndrift.kernels import Machine, Options, sources, store
 from kerndrift.kernels.sources import debian, debian_source
 from kerndrift.run import runfolder
 from kerndrift.spec import attaching, plan
 from kerndrift.targets.lab import localconfig
 from kerndrift.workloads import debian_programs as programs
 
-OPTIONS = sources.Options(say=say)
+OPTIONS = Options(say=say)
 
 
 def _command(*arguments):
@@ -35,7 +35,7 @@ def _command(*arguments):
 
 
 def _kernel(name, **options):
-    (kernel,) = sources.resolve(name, sources.Options(say=say, **options))
+    (kernel,) = sources.resolve(name, Options(say=say, **options))
     files = (store.image(kernel), store.fast_image(kernel), store.system_map(kernel))
     return [
         kernel.pinned,
@@ -64,7 +64,7 @@ def package():
 
 
 def modules():
-    machine = sources.Machine("host", "cloud-amd64", "", ())
+    machine = Machine("host", "cloud-amd64", "", ())
     found, kernel = _kernel("debian:6.1", machine=machine)
     with tarfile.open(store.modules(kernel)) as tar:
         return [found, {member.name: tar.extractfile(member).read().hex() for member in tar}]
@@ -79,12 +79,12 @@ def pinned_download():
 
 
 def refresh():
-    return debian.releases(sources.Options(say=say, refresh=True))
+    return debian.releases(Options(say=say, refresh=True))
 
 
 def dead_mirror():
     try:
-        return debian.releases(sources.Options(say=say, mirror=f"file:{Path.cwd()}/none"))
+        return debian.releases(Options(say=say, mirror=f"file:{Path.cwd()}/none"))
     except debian.MirrorUnusable as error:
         return str(error)
 

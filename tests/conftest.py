@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from kerndrift.host.paths import cache_dir
-from kerndrift.kernels import sources
+from kerndrift.kernels import Options, sources
 from kerndrift.kernels.sources import debian
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -62,7 +62,7 @@ class Tool:
 @pytest.fixture(scope="session")
 def kernels():
     """The pinned names of the oldest and the newest Debian kernel, whichever those are today."""
-    options = sources.Options()
+    options = Options()
     lines = debian.lines(options)
     return [sources.resolve(f"debian:{line}", options)[0].pinned for line in (lines[0], lines[-1])]
 

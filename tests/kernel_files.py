@@ -22,7 +22,7 @@ import pytest
 import zstandard
 
 from kerndrift.host.paths import cache_dir
-from kerndrift.kernels import sources
+from kerndrift.kernels import Options, sources
 from kerndrift_analysis.base.errors import InputError
 
 AWKWARD = "d\u00e9j\u00e0 vu, twice"
@@ -45,7 +45,7 @@ def sha256(data):
 
 
 def one(name, **options):
-    (kernel,) = sources.resolve(str(name), sources.Options(**options))
+    (kernel,) = sources.resolve(str(name), Options(**options))
     return kernel
 
 
@@ -53,7 +53,7 @@ def refusal(name, **options):
     """Return the message that `name` is refused with, which must be one line and cost nothing."""
     before = stored_files()
     with pytest.raises(InputError) as caught:
-        sources.resolve(str(name), sources.Options(**options))
+        sources.resolve(str(name), Options(**options))
     assert "\n" not in str(caught.value)
     assert stored_files() == before
     return str(caught.value)
@@ -71,7 +71,7 @@ from kerndrift import sources
 from kerndrift_analysis.errors import InputError
 {prelude}
 try:
-    print(sources.resolve(sys.argv[1], sources.Options())[0].sha256)
+    print(sources.resolve(sys.argv[1], Options())[0].sha256)
 except InputError as error:
     print(error)
 """

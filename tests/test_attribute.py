@@ -13,7 +13,7 @@ from kerndrift.search.attribute.candidates import Candidates
 from kerndrift.search.attribute.gaps import GapOracle
 from kerndrift.search.attribute.loop import Loop, Move
 from kerndrift.search.attribute.removals import Remover, system_of
-from kerndrift.search.bisect.spaces import Point
+from kerndrift.search.points import Point
 from kerndrift.spec import causes, configs
 from kerndrift.spec.plan import Plan
 from kerndrift_analysis.formats.records import (

@@ -269,7 +269,7 @@ ARM64_CC = ("aarch64-linux-gnu-gcc", "-std=gnu11", "-D_GNU_SOURCE", "-O2", "-Wal
 
 def test_the_arm64_clock_and_system_calls_work(tmp_path):
     (tmp_path / "main.c").write_text(ARM64_MAIN)
-    parts = [ROOT / f"src/bench/{name}.c" for name in ("clock", "kbest", "sysfile")]
+    parts = [ROOT / f"src/bench/{name}.c" for name in ("measure/clock", "measure/kbest", "system/sysfile")]
     command = [*ARM64_CC, "-static", "-I", ROOT / "src/bench", "main.c", *parts, "-lm"]
     subprocess.run(command, cwd=tmp_path, check=True)
     output = run(program=tmp_path / "a.out", prefix=["qemu-aarch64-static"]).stdout

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from kerndrift.kernels import sources, store
+from kerndrift.kernels import Options, sources, store
 from kerndrift.search import session
 from kerndrift.spec.plan import Plan
 from kerndrift.targets import Outcome, kvm
@@ -47,7 +47,7 @@ def test_a_change_of_clock_is_named_and_is_no_step(tmp_path, kernels, monkeypatc
     monkeypatch.setattr(kvm.TARGET, "perform", perform)
     monkeypatch.setattr(kvm.TARGET, "prepare", lambda *_: None)
     plan = Plan(variants=tuple(kernels), benchmarks=("getpid",), target="kvm", max_boots=6)
-    with session.opened(plan, tmp_path / "out", sources.Options(), None) as (prober, good, bad):
+    with session.opened(plan, tmp_path / "out", Options(), None) as (prober, good, bad):
         how = {"between": [good.name], "source": None, "every": False, "budget": None}
         found = session.bisect(prober, good, bad, **how)
     assert found.outcome == outcome
@@ -86,7 +86,7 @@ def test_ends_that_cannot_be_searched_are_refused(kerndrift, kernels):
 
 
 def test_a_stale_image_in_a_build_tree_gets_a_warning(kerndrift, kernels):
-    (kernel,) = sources.resolve(kernels[0], sources.Options())
+    (kernel,) = sources.resolve(kernels[0], Options())
     files = {"mm/mmap.c": b"", "arch/x86/boot/bzImage": store.image(kernel).read_bytes()}
     tree = write(kerndrift.folder / "linux", files)
     command = ("run", "--kernel", tree, *COUNT, "--dry-run")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from kerndrift.kernels import sources, store
+from kerndrift.kernels import Options, sources, store
 from test_bench import eventually
 
 COUNT = ("run", "--target", "count")
@@ -133,7 +133,7 @@ def test_two_builds_of_one_release_in_an_awkward_folder_one_without_the_fast_pat
     kerndrift.folder /= "déjà vu, 'à' l=été,," * 10
     kerndrift.folder.mkdir()
     kerndrift.env["XDG_CACHE_HOME"] = str(kerndrift.folder / "cache, é")
-    (kernel,) = sources.resolve(kernels[0], sources.Options())
+    (kernel,) = sources.resolve(kernels[0], Options())
     image = bytearray(store.image(kernel).read_bytes())
     (kerndrift.folder / "fast,1").write_bytes(image)
     # Only loaders that unpack the kernel themselves read the length of the payload.

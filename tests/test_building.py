@@ -10,7 +10,7 @@ import pytest
 
 from conftest import PYTHONPATH, Tool, own_cache
 from git_history import History
-from kerndrift.kernels import sources, store
+from kerndrift.kernels import Options, sources, store
 from kerndrift.kernels.build import compiler, kbuild, wrappers
 from kerndrift.kernels.sources import debian, debian_source
 from kerndrift_analysis.formats import runs
@@ -30,7 +30,7 @@ BYSTANDERS = [
 
 @pytest.fixture(scope="module")
 def line():
-    lines = debian.lines(sources.Options())
+    lines = debian.lines(Options())
     return "6.1" if "6.1" in lines else lines[0]
 
 
@@ -79,7 +79,7 @@ class Linux(History):
 
 @pytest.fixture(scope="module")
 def linux(tmp_path_factory, line):
-    repo, _ = debian_source.repository(line, sources.Options())
+    repo, _ = debian_source.repository(line, Options())
     seed = int(os.environ.get("KERNDRIFT_TEST_SEED", "0"))
     return Linux(tmp_path_factory.mktemp("repo") / "linux", repo.path, seed)
 
@@ -241,7 +241,7 @@ def test_the_bpf_fragment_survives_configuring(line, monkeypatch):
 
     monkeypatch.setattr(kbuild._Workshop, "compile", stop)
     with pytest.raises(Configured, match="CONFIG_BPF_EVENTS=y"):
-        sources.resolve(f"debian-source:{line}", sources.Options(fragments=("bpf",)))
+        sources.resolve(f"debian-source:{line}", Options(fragments=("bpf",)))
 
 
 def test_the_option_that_slows_poll_is_found(tmp_path, line):

@@ -6,10 +6,11 @@ from hypothesis import strategies as st
 
 from kerndrift.spec import models
 from kerndrift_analysis.base.errors import InputError
-from kerndrift_analysis.compare.model import EVENTS, INSTRUCTION
+from kerndrift_analysis.compare.model import INSTRUCTION
 from kerndrift_analysis.explain import calltree, explanation_text
 from kerndrift_analysis.explain.calltree import Function
 from kerndrift_analysis.formats import kconfig
+from kerndrift_analysis.formats.metrics import EVENTS
 from kerndrift_analysis.formats.profiles import Node, Profile
 
 

@@ -4,7 +4,7 @@ import pytest
 from msgspec import structs
 
 from kerndrift.host.paths import cache_dir
-from kerndrift.kernels import sources
+from kerndrift.kernels import Options, sources
 from kerndrift.kernels.sources import debian
 from kerndrift.run import applicability, variants
 from kerndrift.spec import causes, configs
@@ -35,7 +35,7 @@ def test_every_shipped_config_says_what_is_at_stake_and_can_prove_itself():
 
 
 def test_each_config_removes_its_cause_as_audit_sees_it(kernels):
-    both = [sources.resolve(name, sources.Options())[0] for name in reversed(kernels)]
+    both = [sources.resolve(name, Options())[0] for name in reversed(kernels)]
     kernel = next(filter(applicability.options_of, both))
     options = applicability.options_of(kernel)
     for cause in causes.load():
@@ -130,7 +130,7 @@ def test_knobs_parameters_and_blind_spots_on_a_real_kernel(kerndrift, kernels):
 @pytest.mark.slow
 @pytest.mark.xdist_group("building")
 def test_the_patches_remove_thunks_and_checks(kerndrift):
-    lines = debian.lines(sources.Options())
+    lines = debian.lines(Options())
     kernel = f"debian:{'6.1' if '6.1' in lines else lines[0]}"
     kerndrift.env["XDG_CACHE_HOME"] = str(cache_dir().parent)  # Earlier builds may be reused.
     direct = kerndrift.json("explain", "big-poll", kernel, f"{kernel},poll-direct-calls")

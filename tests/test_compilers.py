@@ -12,13 +12,12 @@ import pytest
 
 from conftest import ROOT
 from git_history import History
-from kerndrift.kernels import sources
+from kerndrift.kernels import Options, sources
 from kerndrift.kernels.build import compatibility, compiler, wrappers
 from kerndrift.run import reproducing, variants
 from kerndrift.search import session
 from kerndrift.spec.plan import Plan
-from kerndrift.targets import HostFault
-from kerndrift_analysis.base.errors import InputError
+from kerndrift_analysis.base.errors import HostFault, InputError
 from kerndrift_analysis.compare.sides import Side
 from kerndrift_analysis.formats.records import Build, Kernel, Lock, Variant
 from kerndrift_analysis.formats.runs import Run
@@ -87,13 +86,13 @@ def test_one_compiler_is_chosen_to_suit_all_trees(install, linux, have, lines, w
     install(**have)
     said = []
     names = [linux(*line) for line in lines]
-    assert variants.with_compiler(sources.Options(say=said.append), names).cc == wanted
+    assert variants.with_compiler(Options(say=said.append), names).cc == wanted
     assert [wanted in line for line in said] == [True] * (wanted != "gcc")
 
 
 def test_a_failed_build_says_which_compiler_it_needs(install, linux):
     def failure(line, cc=""):
-        return sources.resolve(linux(*line), sources.Options(cc=cc))[0].failure
+        return sources.resolve(linux(*line), Options(cc=cc))[0].failure
 
     install(gcc=13, gcc_9=9)
     assert "needs the gcc 8 of its day: install gcc-8, or unpack it from" in failure((4, 19))
@@ -127,7 +126,7 @@ def test_a_build_that_is_killed_is_not_the_trees_fault(tmp_path, install, linux,
     )
     doomed.chmod(0o755)
     with pytest.raises((InputError, HostFault), match="was killed"):
-        sources.resolve(linux(6, 6), sources.Options(cc=str(doomed)))
+        sources.resolve(linux(6, 6), Options(cc=str(doomed)))
 
 
 def test_a_run_builds_every_kernel_with_the_one_compiler(kerndrift, install, linux):
@@ -146,7 +145,7 @@ def test_a_bisection_chooses_by_both_ends_and_keeps_its_choice(
     monkeypatch.setattr(session.ends, "variant_of", lambda *_: image)
 
     def reopened():
-        with session.opened(plan, tmp_path / "out", sources.Options(), None) as (prober, good, bad):
+        with session.opened(plan, tmp_path / "out", Options(), None) as (prober, good, bad):
             (tmp_path / "out/boots").mkdir(exist_ok=True)
             assert prober.variant(good) is None
             return prober.skipped[good], prober.explaining(good, bad)
@@ -166,9 +165,9 @@ def built_by(cc, banner, commit="1"):
 
 def test_a_lost_kernel_is_built_again_only_by_its_own_compiler(install):
     install(gcc=13, gcc_9=9)
-    assert variants.as_built(sources.Options(), built_by("gcc-9", "gcc 9.1")).cc == "gcc-9"
+    assert variants.as_built(Options(), built_by("gcc-9", "gcc 9.1")).cc == "gcc-9"
     with pytest.raises(InputError, match=r"built by gcc 12\.1, and gcc is now gcc 13\.1"):
-        variants.as_built(sources.Options(), built_by("", "gcc 12.1"))
+        variants.as_built(Options(), built_by("", "gcc 12.1"))
 
 
 def test_printed_commands_name_a_compiler_that_was_chosen():

@@ -19,7 +19,7 @@ import pytest
 
 from conftest import PYTHONPATH, ROOT, Tool
 from git_history import History
-from kerndrift.kernels import sources, store
+from kerndrift.kernels import Options, sources, store
 from kernel_files import bzimage, deb, link, publish_suite, serve, signer, write
 from test_scenarios import ON_ENTRY, compiled
 
@@ -125,7 +125,7 @@ def source_tarball():
 
 @pytest.fixture(scope="module")
 def mirror(tmp_path_factory, kernels):
-    (real,) = sources.resolve(kernels[0], sources.Options())
+    (real,) = sources.resolve(kernels[0], Options())
     root = tmp_path_factory.mktemp("mirror")
     config = store.kconfig(real).encode()
     bootable = {"vmlinuz": store.image(real).read_bytes(), "config": config}

@@ -9,7 +9,7 @@ import pytest
 
 from conftest import ROOT
 from counting import counted
-from kerndrift.kernels import sources, store
+from kerndrift.kernels import Options, sources, store
 from kerndrift_analysis.formats import profiles, runs
 
 
@@ -98,7 +98,7 @@ def test_retpolines_show_as_thunks(kerndrift, kernels):
 
 def test_a_kernel_without_symbols_gets_a_clear_message(kerndrift, kernels):
     # With this setting /proc/kallsyms shows no addresses. The padding makes it a new kernel.
-    (kernel,) = sources.resolve(kernels[0], sources.Options())
+    (kernel,) = sources.resolve(kernels[0], Options())
     image = kerndrift.folder / "vmlinux"
     image.write_bytes(store.fast_image(kernel).read_bytes() + b"no symbols")
     cache = Path(kerndrift.env["XDG_CACHE_HOME"], "kerndrift")

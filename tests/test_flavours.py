@@ -7,8 +7,8 @@ from contextlib import suppress
 import pytest
 
 from counting import counted
-from kerndrift.kernels import sources
-from kerndrift.kernels.mirror import apt, package_index
+from kerndrift.kernels import Options
+from kerndrift.kernels.mirror import PackageGone, apt, package_index
 from kerndrift.kernels.sources import debian
 
 # It stands for a kernel that needs an APIC, and panics without one.
@@ -24,7 +24,7 @@ exec {qemu} "$@"
 
 def images(flavour):
     """Return the signed images of a flavour in all suites, oldest first."""
-    lists = package_index.current(sources.Options(), insist=lambda: True).lists
+    lists = package_index.current(Options(), insist=lambda: True).lists
     pattern = rf"linux-(?:image|binary)-\d+\.\d+\.\d\S*(?<!-cloud)(?<!-rt)-{flavour}"
     # From 6.19 on, linux-image only depends on the package with the image.
     found = [package for package in apt.scan(lists, pattern) if package.size > 1e6]
@@ -32,7 +32,7 @@ def images(flavour):
 
 
 def boots(kerndrift, package, benchmarks):
-    deb = debian.fetch_package(package.name, sources.Options(), package.version)
+    deb = debian.fetch_package(package.name, Options(), package.version)
     flags = ("--target", "count", "--bench", benchmarks, "--out", package.name)
     kerndrift("run", "--kernel", deb, *flags)
     for boot in kerndrift.boots(package.name):
@@ -55,7 +55,7 @@ def test_the_last_realtime_kernel_of_each_line_boots_the_fast_way(kerndrift):
     booted = set()
     for line, package in zip(reversed(lines), reversed(packages), strict=True):
         # A mirror may list a package that it no longer holds.
-        with suppress(package_index.PackageGone):
+        with suppress(PackageGone):
             if line not in booted:
                 assert not any(boot["slow_boot"] for boot in boots(kerndrift, package, "getpid"))
                 booted.add(line)

@@ -13,9 +13,10 @@ from pathlib import Path
 
 import pytest
 
-from kerndrift.targets import HostFault, QemuFailed, Watch
+from kerndrift.targets import QemuFailed, Watch
 from kerndrift.targets.boot import process as _process
 from kerndrift.targets.boot.process import MemoryFile
+from kerndrift_analysis.base.errors import HostFault
 from test_bench import eventually
 
 LOCAL = ("run", "--target", "local", "--bench", "getpid", "--boots", 1, "--samples", 100)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from kerndrift.host.paths import cache_dir
-from kerndrift.kernels import sources, store
+from kerndrift.kernels import Options, store
 from kerndrift.kernels.sources import debian
 from kernel_files import (
     AWKWARD,
@@ -34,7 +34,7 @@ def given(tmp_path, monkeypatch):
 
 
 def test_real_debian_kernels_unpack_to_a_pvh_elf(tmp_path, monkeypatch):
-    lines = debian.lines(sources.Options())
+    lines = debian.lines(Options())
     kernels = [one(f"debian:{line}") for line in (lines[0], lines[-1])]
     assert "CONFIG_PVH=y" in store.kconfig(kernels[0])
     assert store.system_map(kernels[0]) is None

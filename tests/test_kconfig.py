@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 import zstandard
 
-from kerndrift.kernels import sources, store
+from kerndrift.kernels import Options, sources, store
 from kerndrift.run import applicability
 from kerndrift.spec import causes
 from kerndrift_analysis.audit import audit
@@ -52,7 +52,7 @@ MIDDLE = made("4.19.1", (0, 1, 2, 4, 3), "GCC_VERSION=80300 X86=y")
 
 @pytest.fixture(scope="module")
 def real(kernels):
-    return [store.kconfig(sources.resolve(name, sources.Options())[0]) for name in kernels]
+    return [store.kconfig(sources.resolve(name, Options())[0]) for name in kernels]
 
 
 def audited(text):

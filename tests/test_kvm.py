@@ -9,8 +9,8 @@ import time
 
 import pytest
 
-from kerndrift.targets import HostFault
 from kerndrift.targets.qemu import vcpus
+from kerndrift_analysis.base.errors import HostFault
 
 WRAPPER = """#!{python}
 import json, os, pathlib, sys, time

@@ -27,8 +27,9 @@ from kerndrift.kernels.build import kbuild
 from kerndrift.kernels.sources import git
 from kerndrift.nightly import following
 from kerndrift.spec.plan import Plan
-from kerndrift.targets import HostFault, Outcome, count, kvm
+from kerndrift.targets import Outcome, count, kvm
 from kerndrift_analysis import history
+from kerndrift_analysis.base.errors import HostFault
 from kerndrift_analysis.formats.nights import Measured, Night, Series
 from kerndrift_analysis.formats.records import Boot, Clock, Environment, Kernel, Metric, Result
 from nightly_plans import day, heard, slowed, write_plan

@@ -17,7 +17,7 @@ import pytest
 from conftest import PYTHONPATH, Tool
 from git_history import History
 from kerndrift.host.paths import cache_dir
-from kerndrift.kernels import sources, store
+from kerndrift.kernels import Options, sources, store
 from kerndrift.kernels.sources import debian, debian_source
 from kerndrift_analysis import history
 from kernel_files import deb, publish_suite, signer
@@ -35,7 +35,7 @@ def real_night(tool, number):
 
 @pytest.mark.slow
 def test_replaying_debians_releases_raises_each_real_step_once(tmp_path):
-    options = sources.Options()
+    options = Options()
     lines = debian.lines(options)
     line = lines[-3] if len(lines) < 4 else lines[1]
     points = [name for name in debian.releases(options) if name.startswith(f"debian:{line}.")]
@@ -78,8 +78,8 @@ def test_replaying_debians_releases_raises_each_real_step_once(tmp_path):
 @pytest.mark.slow
 @pytest.mark.xdist_group("building")
 def test_a_force_pushed_branch_announces_its_slowdown_once(tmp_path):
-    lines = debian.lines(sources.Options())
-    source, _ = debian_source.repository("6.1" if "6.1" in lines else lines[0], sources.Options())
+    lines = debian.lines(Options())
+    source, _ = debian_source.repository("6.1" if "6.1" in lines else lines[0], Options())
     # With the user's own cache, and at one path, so that only the first time takes a whole build.
     path = Path(os.environ.get("KERNDRIFT_TEST_REPO") or cache_dir() / "test-nightly-linux")
     shutil.rmtree(path, ignore_errors=True)
@@ -148,7 +148,7 @@ def test_fifty_kills_lose_no_boot_and_leave_nothing_behind(kerndrift, kernels):
     good, bad = kernels if cell["change"] > 0 else kernels[::-1]
 
     def follow(name):
-        shutil.copyfile(store.image(sources.resolve(name, sources.Options())[0]), folder / "image")
+        shutil.copyfile(store.image(sources.resolve(name, Options())[0]), folder / "image")
 
     def stored():
         files = (folder / "history").rglob("[!.]*")

@@ -7,7 +7,7 @@ import pytest
 
 from conftest import PYTHONPATH, Tool
 from git_history import History
-from kerndrift.kernels import sources, store
+from kerndrift.kernels import Options, sources, store
 from kerndrift.kernels.sources import debian, debian_source
 from kerndrift.targets import Watch
 from kerndrift.targets.qemu import binaries, guest
@@ -44,7 +44,7 @@ def kerndrift(tmp_path):
 
 
 def line_of(which):
-    lines = debian.lines(sources.Options())
+    lines = debian.lines(Options())
     return {"oldest": lines[0], "6.1": "6.1" if "6.1" in lines else lines[1], "newest": lines[-1]}[
         which
     ]
@@ -73,7 +73,7 @@ def test_it_builds_and_every_set_is_counted(kerndrift, which):
 @pytest.mark.parametrize("board", ["pc", "q35"])
 @pytest.mark.parametrize("which", ["oldest", "6.1", "newest"])
 def test_a_small_kernel_finds_both_cores_of_a_socket(which, board):
-    (kernel,) = sources.resolve(f"debian-source:{line_of(which)}", sources.Options())
+    (kernel,) = sources.resolve(f"debian-source:{line_of(which)}", Options())
     request = Request(
         variant=Variant(name=kernel.name, target="kvm", kernel=kernel),
         benchmarks=tuple(Task(name=name, samples=9) for name in sorted(TWO_CPUS)),
@@ -95,7 +95,7 @@ def test_a_small_kernel_finds_both_cores_of_a_socket(which, board):
 
 def test_a_tree_without_the_fixes_for_newer_compilers_builds(kerndrift):
     line = line_of("oldest")
-    repo, _ = debian_source.repository(line, sources.Options())
+    repo, _ = debian_source.repository(line, Options())
     linux = History(kerndrift.folder / "linux", repo.path)
     files = {}
     for name, edit in (UNDONE | (UNDONE_BEFORE_5_11 if line == "5.10" else {})).items():

@@ -11,7 +11,7 @@ import pytest
 
 from conftest import PYTHONPATH, Tool
 from kerndrift.host import locks
-from kerndrift.kernels import sources, store
+from kerndrift.kernels import Options, sources, store
 from kernel_files import write
 
 DAY = 86400
@@ -107,7 +107,7 @@ def test_a_doubtful_request_removes_nothing(kerndrift):
 
 @pytest.mark.slow
 def test_it_waits_for_a_run_and_the_next_run_mends_the_cache(kerndrift, kernels, monkeypatch):
-    kernel = sources.resolve(kernels[0], sources.Options())[0]
+    kernel = sources.resolve(kernels[0], Options())[0]
     cached = kerndrift.folder / "kerndrift/kernels" / kernel.sha256
     shutil.copytree(store.folder(kernel), cached)
     shutil.copyfile(store.image(kernel), kerndrift.folder / "image")

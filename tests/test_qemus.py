@@ -9,7 +9,7 @@ import pytest
 
 from conftest import ROOT
 from counting import counted
-from kerndrift.kernels import sources
+from kerndrift.kernels import Options
 from kerndrift.kernels.mirror import apt, package_index
 from kerndrift.kernels.sources import debian
 
@@ -24,7 +24,7 @@ TOO_OLD = '*" --version "*) echo "QEMU emulator version 6.2.0"; exit;;'
 
 def suites_by_qemu():
     """Return the suite with the newest QEMU of each major version from 7 on, oldest first."""
-    lists = package_index.current(sources.Options(), insist=lambda: True).lists
+    lists = package_index.current(Options(), insist=lambda: True).lists
     packages = apt.scan(lists, "qemu-system-x86")
     packages.sort(key=lambda package: debian.version_key(package.version))
     newest = {int(p.version.partition(":")[2].partition(".")[0]): p.suite for p in packages}

@@ -7,12 +7,12 @@ import statistics
 import pytest
 
 from git_history import History
-from kerndrift.kernels import sources
+from kerndrift.kernels import Options
 from kerndrift.kernels.build.repo import open_repo
 from kerndrift.search.bisect import spaces
-from kerndrift.search.bisect.spaces import Point
 from kerndrift.search.bisect.steps import Search, smallest_set
 from kerndrift.search.oracle import Oracle
+from kerndrift.search.points import Point
 
 
 def search(level, chain, *, counts=True, budget=None, **options):
@@ -197,7 +197,7 @@ def test_releases_go_by_lines_and_then_by_point_releases(monkeypatch):
     known = [f"debian:{line}.{n}" for line in ("5.10", "6.1", "6.12", "7.0") for n in range(1, 30)]
     monkeypatch.setattr(spaces.debian, "releases", lambda options: known)
     for good, bad in (("5.10.5", "7.0.9"), ("7.0.9", "5.10.5")):
-        space = spaces.releases(Point(f"debian:{good}"), Point(f"debian:{bad}"), sources.Options())
+        space = spaces.releases(Point(f"debian:{good}"), Point(f"debian:{bad}"), Options())
         assert {point.name for point in space.chain[1:-1]} == {"debian:6.1.29", "debian:6.12.29"}
         for culprit in ("5.10.17", "6.1.1", "6.12.20", "7.0.9"):
             at = known.index(f"debian:{culprit}")

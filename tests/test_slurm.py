@@ -16,7 +16,7 @@ import pytest
 import slurm_cluster
 from git_history import History
 from kerndrift.host import locks
-from kerndrift.kernels import sources, store
+from kerndrift.kernels import Options, sources, store
 from kerndrift.kernels.build.repo import Repo
 from kerndrift.run.executors.slurm import arrays, sbatch, worker
 from kerndrift.run.executors.slurm.spool import ATTEMPTS, Order, Reply, Spool
@@ -388,7 +388,7 @@ bzImage:
 
 @on_cluster
 def test_builds_go_out_as_one_array(tool, cluster, kernels):
-    (real,) = sources.resolve(kernels[0], sources.Options())
+    (real,) = sources.resolve(kernels[0], Options())
     log, tree = tool.folder / "compiled", History(tool.folder / "linux")
     makefile = _MAKEFILE.format(log=log, image=store.image(real), vmlinux=store.fast_image(real))
     files = {"Makefile": makefile, "arch/x86/Kconfig": ""}

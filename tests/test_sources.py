@@ -8,7 +8,7 @@ import tarfile
 
 import pytest
 
-from kerndrift.kernels import sources, store
+from kerndrift.kernels import Options, sources, store
 from kerndrift.kernels.sources import installed
 from kernel_files import (
     AWKWARD,
@@ -173,7 +173,7 @@ def test_installed_kernels(here, monkeypatch):
     kernel = one(f"installed:{RELEASE}")
     assert_complete(kernel)
     assert one(kernel.pinned).sha256 == kernel.sha256
-    listed = sources.available(sources.Options(offline=True))
+    listed = sources.available(Options(offline=True))
     assert [(row.name, row.cached) for row in listed] == [
         (kernel.name, True),
         ("installed:7.0.0", False),

@@ -12,9 +12,10 @@ from msgspec import structs
 
 from kerndrift.host import digests
 from kerndrift.host.paths import cache_dir
-from kerndrift.kernels import sources, store
+from kerndrift.kernels import Options, sources, store
+from kerndrift.kernels.mirror import NoMirror
 from kerndrift.kernels.mirror.package_index import Index
-from kerndrift.kernels.sources import Options, debian
+from kerndrift.kernels.sources import debian
 from kernel_files import (
     AWKWARD,
     STUB_MAP,
@@ -171,7 +172,7 @@ def test_the_mirror_comes_from_the_systems_apt(mirror, tmp_path, monkeypatch, fi
 def test_a_system_without_a_debian_mirror(mirror, tmp_path, monkeypatch):
     monkeypatch.delenv("KERNDRIFT_MIRROR")
     write(tmp_path / "etc", {"sources.list": f"deb {mirror.url}/ubuntu noble main\n".encode()})
-    with pytest.raises(debian.NoMirror, match=r"--mirror URL or KERNDRIFT_MIRROR, or .* local"):
+    with pytest.raises(NoMirror, match=r"--mirror URL or KERNDRIFT_MIRROR, or .* local"):
         debian.lines(Options())
     assert debian.available(Options()) == []
     assert "not a URL" in refusal("debian:6.1", mirror="example.org")

@@ -18,7 +18,7 @@ from msgspec import structs
 import lab_machine
 from conftest import PYTHONPATH, Tool
 from git_history import History
-from kerndrift.kernels import sources, store
+from kerndrift.kernels import Machine, Options, sources, store
 from kerndrift.kernels.sources import debian, debian_source
 from kerndrift.targets.lab import address, claim, localconfig, oneshot, survey
 from kerndrift.targets.lab.connection import Connection, Failed
@@ -166,7 +166,7 @@ PANICKING = "append=rdinit=/none root=/dev/none"
 def linux():
     """Debian's source, at a path that stays the same so that its builds are incremental."""
     subprocess.run([lab_machine.SETUP, "setup", "build-kernels", "lab-test"], check=True)
-    repo, version = debian_source.repository("6.1", sources.Options())
+    repo, version = debian_source.repository("6.1", Options())
     path = lab_machine.HOME / f"linux-{version}"
     shutil.rmtree(path, ignore_errors=True)
     return History(path, repo.path)
@@ -175,8 +175,8 @@ def linux():
 @pytest.fixture(scope="module")
 def own(linux):
     """The lab machine's own kernel."""
-    machine = sources.Machine(host="lab", flavour="", kconfig="", modules=())
-    options = sources.Options(fragments=("qemu-disk",), machine=machine, say=print)
+    machine = Machine(host="lab", flavour="", kconfig="", modules=())
+    options = Options(fragments=("qemu-disk",), machine=machine, say=print)
     (kernel,) = sources.resolve(f"git:{linux.path}@main", options)
     assert not kernel.failure
     return kernel
@@ -234,7 +234,7 @@ def until(condition, seconds=600):
 class TestOnAMachine:
     @pytest.mark.parametrize(("method", "user"), [("grub", "root"), ("kexec", "tester")])
     def test_a_newer_debian_kernel_boots_once(self, lab, driver, method, user):
-        lines = debian.lines(sources.Options())
+        lines = debian.lines(Options())
         line = lines[lines.index("6.1") + 1]
         command = ("--command", "true=/bin/true", "--bench", "true", "--cmdline", 'a.b="c $d"')
         driver(*on(lab, f"debian:{line}", user=user), "--boot-method", method, *command)
@@ -245,7 +245,7 @@ class TestOnAMachine:
         assert "panic=5" in cmdline and ("BOOT_IMAGE" in cmdline) == (method == "grub")
 
     def test_a_trace_comes_back(self, lab, driver):
-        lines = debian.lines(sources.Options())
+        lines = debian.lines(Options())
         where = ("--target", "ssh://root@lab", "--ssh-config", lab.config, "--boot-method=kexec")
         kernel = f"--kernel=debian:{lines[lines.index('6.1') + 1]}"
         found = driver.json("trace", "context-switch", kernel, "--samples=300", *where)

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from kerndrift.host import program_cache
-from kerndrift.kernels import sources
+from kerndrift.kernels import Options
 from kerndrift.spec import catalog
 from kerndrift.workloads import debian_programs
 from kerndrift_analysis.base.errors import InputError
@@ -50,7 +50,7 @@ def test_the_binary_alone_says_where_the_tracers_come_from():
 
 def test_dtrace_comes_from_sid_with_all_that_it_loads():
     wanted = catalog.benchmarks()["dtrace-control"].programs
-    folder = program_cache.folder(debian_programs.fetch(wanted, sources.Options()))
+    folder = program_cache.folder(debian_programs.fetch(wanted, Options()))
     loader = (folder / "ld-linux-x86-64.so.2", "--inhibit-cache", "--library-path", folder)
     loaded = subprocess.check_output([*loader, "--list", folder / "dtrace"], text=True)
     paths = [line.split()[2] for line in loaded.splitlines() if "=>" in line]
@@ -61,7 +61,7 @@ def test_dtrace_comes_from_sid_with_all_that_it_loads():
 
 def test_a_package_that_sid_lacks_is_named():
     with pytest.raises(InputError, match="no package kerndrift-absent in sid"):
-        debian_programs.fetch("sid kerndrift-absent:usr/bin/absent", sources.Options())
+        debian_programs.fetch("sid kerndrift-absent:usr/bin/absent", Options())
 
 
 @pytest.mark.slow

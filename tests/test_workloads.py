@@ -10,7 +10,7 @@ import pytest
 
 from kerndrift.host import program_cache
 from kerndrift.host.paths import binary
-from kerndrift.kernels import sources
+from kerndrift.kernels import Options
 from kerndrift.spec import catalog
 from kerndrift.workloads import debian_programs
 from test_bench import eventually
@@ -43,7 +43,7 @@ def test_apps_report_throughput_and_latency_and_leave_nothing(kerndrift):
 
 @pytest.mark.parametrize("benchmark", ["nginx", "apache"])
 def test_a_failed_request_fails_the_benchmark(tmp_path, benchmark):
-    program = debian_programs.fetch(catalog.benchmarks()[benchmark].programs, sources.Options())
+    program = debian_programs.fetch(catalog.benchmarks()[benchmark].programs, Options())
     task = {
         "name": benchmark,
         "size": 10000,

@@ -17,3 +17,7 @@ def suggest(typed: str, valid: Iterable[str], otherwise: str) -> str:
     words = {word.lower(): word for word in valid}
     nearest = difflib.get_close_matches(typed.lower(), words, n=1)
     return f"Did you mean '{words[nearest[0]]}'?" if nearest else otherwise
+
+
+class HostFault(WorkError):
+    """This machine spoiled a boot or a build, which so says nothing about its kernel."""

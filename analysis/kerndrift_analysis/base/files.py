@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import msgspec
+
 from .errors import WorkError
 
 PARTIAL_SUFFIX = ".partial"
@@ -64,3 +66,17 @@ def _cannot_write(file: Path | str, error: OSError) -> WorkError:
         f"cannot write {file}: {error.strerror}. {remedy}, then repeat the command; what was "
         "finished is kept."
     )
+
+
+def write_json(path: Path, document: object) -> None:
+    write_atomically(path, msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+
+
+def write_output(path: Path, pieces: Iterable[bytes]) -> bool:
+    """Write where a user said. Return False for a pipe or a device, which is not replaced."""
+    if path.exists() and not path.is_file():
+        with naming(path), path.open("wb") as stream:
+            stream.writelines(pieces)
+        return False
+    write_atomically(path.resolve(), pieces)
+    return True

@@ -9,11 +9,14 @@ import lzma
 import os
 import stat
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import zstandard
+
+from . import inputs
 
 MIB = 1 << 20
 _UNPACKERS: dict[bytes, tuple[str, Callable[[io.BytesIO], Any]]] = {
@@ -88,3 +91,15 @@ def text(data: bytes, errors: str = "strict") -> str:
         line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
         raise Unreadable(f"line {line} is not {'UTF-16' if is_wide else 'UTF-8'} text") from error
     return decoded.replace("\r\n", "\n").replace("\r", "\n") if "\r" in decoded else decoded
+
+
+@contextmanager
+def reading(what: object, remedy: str) -> Iterator[None]:
+    """Turn a failure to read into one line that names `what`."""
+    with inputs.reading(what, "{remedy}"):
+        yield
+
+
+def content(path: Path, limit: int) -> bytes:
+    """Return the bytes of a file, unpacked if it is compressed."""
+    return unpacked(read(path, limit), limit)

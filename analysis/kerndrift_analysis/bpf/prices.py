@@ -1,9 +1,12 @@
 """What each helper and each kind of instruction costs on one kernel. The estimator reads this."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
 
+from ..base.text import figure
 from ..formats.records import FORMAT, Figure
 
 Kind = Literal[
@@ -59,3 +62,31 @@ class Prices(Struct, frozen=True, kw_only=True):
     helpers: tuple[Price, ...]
     unmeasured: dict[str, str] = {}
     """By benchmark: why it has no price."""
+
+
+def _label(price: Price) -> str:
+    notes = [price.map_type, price.case, "each round" * price.per_iteration]
+    return ", ".join(filter(None, [price.name, *notes]))
+
+
+def lines(prices: Prices) -> Iterator[str]:
+    yield f"{prices.variant} ({prices.release}) on {prices.target}, in {prices.unit}"
+    rows = [("Helper", "Bytes", "Best", "Average", "Worst")]
+    rows += [
+        (_label(p), str(p.size or ""), figure(p.best), figure(p.average), figure(p.worst))
+        for p in prices.helpers
+    ]
+    rows += [("",) * 5, ("Instruction", "", "Best", "", "Worst")]
+    rows += [(k, "", figure(r.best), "", figure(r.worst)) for k, r in prices.instructions.items()]
+    width = max(len(row[0]) for row in rows)
+    yield ""
+    for label, size, *figures in rows:
+        yield f"{label:{width}} {size:>5}{''.join(f' {text:>8}' for text in figures)}".rstrip()
+    by_reason = defaultdict(list)
+    for name, reason in prices.unmeasured.items():
+        by_reason[reason].append(name)
+    if by_reason:
+        yield from ("", "Unmeasured")
+    for reason, names in by_reason.items():
+        more = f" and {len(names) - 1} more" * (len(names) > 1)
+        yield f"{names[0]}{more}: {reason}"

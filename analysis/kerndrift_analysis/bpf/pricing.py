@@ -143,8 +143,11 @@ def _helpers(rows: dict[str, list[Price]]) -> list[Price]:
     return helpers
 
 
-def prices_of(side: Side, expected: Iterable[str] = ()) -> Prices:
-    """Return a side's prices. A benchmark that is `expected` but was not run counts as failed."""
+def prices_of(side: Side, expected: Iterable[str] = (), counts: bool = False) -> Prices:
+    """Return a side's prices. A benchmark that is `expected` but was not run counts as failed.
+
+    `counts` gives the unit even if no boot came up.
+    """
     ran = [task.name for task in side.run.lock.benchmarks]
     rows: dict[str, list[Price]] = defaultdict(list)
     unmeasured, partial = {}, set()
@@ -167,7 +170,7 @@ def prices_of(side: Side, expected: Iterable[str] = ()) -> Prices:
         variant=side.name,
         release=side.environments[0].release if side.environments else "",
         target=side.variant.target,
-        unit="instructions" if side.counted or side.variant.target == "count" else "ns",
+        unit="instructions" if side.counted or counts else "ns",
         instructions=_instructions(whole, side.counted),
         helpers=tuple(_helpers(whole)),
         unmeasured=unmeasured,

@@ -17,7 +17,7 @@ def jump(boot: Boot, result: Result) -> float:
     if not boot.clock or result.status != "ok":
         return 0
     metric = result.metrics[result.primary]
-    if boot.clock.source != "icount":
+    if not boot.counted:
         return boot.clock.step / result.batch if metric.unit == boot.clock.unit else 0
     ranked = metric.quantiles
     among_samples = ranked[len(ranked) // 2] - ranked[len(ranked) // 8] if len(ranked) >= 8 else 0

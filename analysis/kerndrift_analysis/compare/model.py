@@ -5,25 +5,11 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from ..formats.metrics import EVENTS
 from ..formats.records import Result
 from .measured import Measured
 
 INSTRUCTION = "instruction"
-EVENTS = (
-    "cr3_write",
-    "indirect_thunk",
-    "return_thunk",
-    "indirect_branch",
-    "verw",
-    "lfence",
-    "msr_write",
-    "tlb_invalidation",
-    "locked",
-    "syscall",
-    "exception",
-    "context_switch",
-    "rep_bytes",
-)
 
 
 class Weight(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

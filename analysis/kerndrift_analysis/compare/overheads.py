@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct, structs
 
+from ..formats.metrics import is_exact
 from ..formats.records import Result
 from ..stats.decide import Rule, Verdict, decide
 from .model import Model
@@ -69,7 +70,7 @@ def _sampled(side: Side, control: str, benchmark: str) -> tuple[list[Result], li
 
 
 def _modelled(model: Model | None, plain: list[Result], probed: list[Result]) -> float | None:
-    if not model or any(r.events is None or r.primary != "instructions" for r in plain + probed):
+    if not model or any(r.events is None for r in plain + probed):
         return None
     before, after = (statistics.median_low(map(model.cycles, rs)) for rs in (plain, probed))
     return after - before
@@ -96,7 +97,7 @@ def _judged(blank: Overhead, side: Side, rule: Rule, model: Model | None) -> Ove
         return missing("too short for this clock")
 
     step = max(side.measured[name].step for name in (blank.control, blank.benchmark))
-    decision = decide(before, after, rule, counts=side.counted, step=step)
+    decision = decide(before, after, rule, counts=is_exact(metric), step=step)
     return structs.replace(
         blank,
         unit=probed[0].metrics[metric].unit,

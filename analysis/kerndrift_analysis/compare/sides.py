@@ -1,10 +1,13 @@
 """Which variants are compared with which."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from ..base.errors import InputError, suggest
+from ..formats import runs
 from ..formats.records import Boot, Config, Environment, Result, Variant
 from ..formats.runs import Run
 from .measured import Measured
@@ -36,7 +39,7 @@ class Side:
 
     @cached_property
     def counted(self) -> bool:
-        return any(boot.clock and boot.clock.source == "icount" for boot in self.boots)
+        return any(boot.counted for boot in self.boots)
 
     @property
     def imported(self) -> bool:
@@ -133,3 +136,19 @@ def unseen(base: Side, new: Side) -> str:
     differing = sorted({*base.variant.configs} ^ {*new.variant.configs}, key=lambda c: c.name)
     reasons = (config.partly_blind.get(new.variant.target) for config in differing)
     return "; ".join(dict.fromkeys(filter(None, reasons)))
+
+
+def stored(name: str) -> Side | None:
+    """Return the side that `name` stands for, if it names results and not a kernel."""
+    cuts = [len(name), *(colon.start() for colon in re.finditer(":", name))]
+    for path, wanted in ((Path(name[:cut]), name[cut + 1 :]) for cut in cuts):
+        is_folder = path.is_dir() and any(path.glob("*.json")) and not (path / "vmlinux").exists()
+        if not is_folder and path.suffix != ".json":
+            continue
+        run = runs.load(path)
+        variants = {variant.name: variant for variant in run.lock.variants}
+        if wanted in variants or (not wanted and len(variants) == 1):
+            return Side.of(run, variants.get(wanted) or run.lock.variants[0])
+        hint = suggest(wanted, variants, f"It has {', '.join(variants)}.")
+        raise InputError(f"name one variant of the run, as {path}:VARIANT. {hint}")
+    return None

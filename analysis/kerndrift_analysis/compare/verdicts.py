@@ -6,6 +6,7 @@ from dataclasses import replace
 from msgspec import Struct, structs
 
 from ..base.text import figure
+from ..formats.metrics import is_exact
 from ..formats.records import FAILURES, FORMAT, Result
 from ..formats.runs import Run
 from ..stats import tails
@@ -229,7 +230,7 @@ def _judged(
 
     first = metrics[0][0]
     flipped = first.better == "higher"
-    counts = base.counted and new.counted
+    counts = bool(shared) and is_exact(shared[0])
     doubt = 0 if counts else clock_doubt(before, after)
     step = max(before.step, after.step) + doubt
     decision = decide(values[flipped], values[not flipped], rule, counts=counts, step=step)

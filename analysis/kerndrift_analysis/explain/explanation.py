@@ -7,11 +7,12 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
-from ..compare.model import EVENTS, Model, apart
+from ..compare.model import Model, apart
 from ..compare.sides import Side
 from ..compare.verdicts import Cell
 from ..formats import profiles
 from ..formats.kconfig import INCOMPLETE, Change, changes, is_incomplete
+from ..formats.metrics import EVENTS
 from ..formats.records import FORMAT, Result
 from . import calltree
 from .calltree import Call, Function

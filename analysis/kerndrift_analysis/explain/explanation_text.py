@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from ..base.terminal import table
 from ..base.text import figure, percent, signed
 from ..compare.verdicts_text import in_words
-from ..formats.records import KERNEL_ONLY
+from ..formats.metrics import KERNEL_ONLY
 from . import calltree
 from .calltree import Call
 from .explanation import Breakdown, Explanation, FunctionChange, FunctionCount
@@ -69,7 +69,10 @@ def _setting_lines(found: Explanation) -> Iterator[str]:
         yield f"  and {len(found.kconfig) - _KCONFIG_LINES:,} more options; --json has them all"
 
 
-def lines(found: Explanation, top: int) -> Iterator[str]:
+def lines(found: Explanation | Breakdown, top: int) -> Iterator[str]:
+    if isinstance(found, Breakdown):
+        yield from _single_lines(found, top)
+        return
     yield in_words(found.comparison)
     if found.totals:
         yield from ("", f"Instructions {_per(found.operations)}")
@@ -99,7 +102,7 @@ def lines(found: Explanation, top: int) -> Iterator[str]:
         yield from ("", "Notes", *(f"  {note}" for note in found.notes))
 
 
-def single_lines(found: Breakdown, top: int) -> Iterator[str]:
+def _single_lines(found: Breakdown, top: int) -> Iterator[str]:
     yield (
         f"{found.benchmark} on {found.variant}: {found.totals['kernel']:,} instructions in the "
         f"kernel and {found.totals['user']:,} in user code {_per(found.operations)}"

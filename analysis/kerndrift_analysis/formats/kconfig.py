@@ -64,11 +64,8 @@ class Change(Struct, frozen=True):
 
 def read(path: Path) -> str:
     """Return the text of a config file, which may be compressed as /proc/config.gz is."""
-    try:
-        data = inputs.unpacked(inputs.read(path, LARGEST), LARGEST)
-    except (OSError, inputs.Unreadable) as error:
-        reason = error.strerror if isinstance(error, OSError) else error
-        raise InputError(f"cannot read the Kconfig file {path}: {reason}. Name another.") from error
+    with inputs.reading(f"the Kconfig file {path}", "Name another"):
+        data = inputs.content(path, LARGEST)
     text = inputs.text(data, errors="replace").replace("\xa0", " ")
     if not re.search(r"(?im)^[# \t]*+CONFIG_\w", text):
         raise InputError(

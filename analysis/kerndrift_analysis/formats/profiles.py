@@ -7,8 +7,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from ..base.errors import InputError
-from ..base.inputs import Unreadable
+from ..base import inputs
 from . import stored
 from .records import FORMAT, Tally
 
@@ -72,11 +71,8 @@ def encode(profiles: dict[str, Profile]) -> bytes:
 
 
 def read(path: Path) -> dict[str, Profile]:
-    try:
+    with inputs.reading(f"the profile {path}", "Measure again"):
         return stored.read(path, ProfileFile, stored.SMALL_OBJECT).benchmarks
-    except (OSError, Unreadable) as error:
-        reason = error.strerror if isinstance(error, OSError) else error
-        raise InputError(f"cannot read the profile {path}: {reason}. Measure again.") from error
 
 
 def canonical(symbol: str) -> str:

@@ -1,12 +1,14 @@
 """The stored record types. docs/formats.md describes them for users."""
 
-from typing import Annotated, Literal
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from .metrics import DECLARED, is_exact
+
 FORMAT = 1
-KERNEL_ONLY = "kernel instructions"
-"""The unit of an app's or a command's `instructions`."""
+_QUANTILES = 51
 
 Status = Literal["ok", "skipped", "failed", "timed-out"]
 FAILURES: tuple[Status, ...] = ("failed", "timed-out")
@@ -331,6 +333,14 @@ class Metric(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Evenly spaced from the minimum to the maximum."""
     raw: tuple[Figure, ...] = ()
 
+    @classmethod
+    def of(cls, name: str, value: float, ranked: Sequence[float] = (), **spread: Any) -> "Metric":
+        """Return a figure of the declared metric of this name, from its samples in order."""
+        kind, last, points = DECLARED[name], len(ranked) - 1, min(len(ranked), _QUANTILES)
+        spread["quantiles"] = tuple(ranked[n * last // max(1, points - 1)] for n in range(points))
+        spread["min"] = ranked[0] if ranked else None
+        return cls(unit=kind.unit, better=kind.better, value=value, converged=True, **spread)
+
     def __post_init__(self) -> None:
         if 0 < self.value < SMALLEST:
             raise ValueError(f"the value {self.value} is too small to have been measured")
@@ -391,6 +401,11 @@ class Boot(Struct, frozen=True, kw_only=True):
     detached: Detached | None = None
     artifacts: dict[str, FileName] = {}
     """Files beside this record, by kind."""
+
+    @property
+    def counted(self) -> bool:
+        """Whether its figures are counts. A clock that counts is named after its metric."""
+        return bool(self.clock and is_exact(self.clock.source))
 
     def clock_name(self) -> str:
         """Return the clock, with the kernel's clock source if it reads that."""

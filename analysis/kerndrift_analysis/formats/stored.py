@@ -29,7 +29,7 @@ class _Versioned(msgspec.Struct):
 
 def read(path: Path, kind: type[_T], per_object: int = _RECORD) -> _T:
     """Raises OSError or Unreadable, which the caller words, or InputError for a newer format."""
-    data = inputs.unpacked(inputs.read(path, LARGEST), LARGEST)
+    data = inputs.content(path, LARGEST)
     data = prepared(data, per_object)
     if (version := decode(data, _Versioned).format) > FORMAT:
         raise InputError(

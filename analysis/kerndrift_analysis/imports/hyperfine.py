@@ -23,7 +23,6 @@ _ONE_BOOT = (
 )
 _NEWEST_SCHEMA = 2
 _MOST_RUNS = 1_000_000
-_QUANTILES = 51
 
 _Seconds = Annotated[float, Meta(ge=0, le=1e9)]
 _Name = Annotated[str, Meta(max_length=8192)]
@@ -63,10 +62,6 @@ class _Export(Struct):
     results: list[_Command]
 
 
-def _metric(value: float) -> Metric:
-    return Metric(unit="ns", better="lower", value=value, converged=True)
-
-
 def _result(name: str, command: _Command) -> Result:
     seconds = command.times or [run.time_wall_clock.value for run in command.measurements]
     if len(seconds) > _MOST_RUNS:
@@ -79,24 +74,15 @@ def _result(name: str, command: _Command) -> Result:
     if not seconds:
         raise Unreadable(f"it has no times for '{name[:60]}'")
     times = sorted(round(time * 1e9, 3) for time in seconds)
-    last, points = len(times) - 1, min(len(times), _QUANTILES)
+    median, p99 = statistics.median(times), times[round((len(times) - 1) * 0.99)]
     # The median, as for a command that kerndrift runs itself.
-    time = Metric(
-        unit="ns",
-        better="lower",
-        value=statistics.median(times),
-        converged=True,
-        min=times[0],
-        median=statistics.median(times),
-        p99=times[round(last * 0.99)],
-        quantiles=tuple(times[last * n // max(1, points - 1)] for n in range(points)),
-    )
+    time = Metric.of("time", median, times, median=median, p99=p99)
     return Result(
         name=name,
         status="ok",
         samples=len(times),
         primary="time",
-        metrics={"time": time, "time_mean": _metric(statistics.fmean(times))},
+        metrics={"time": time, "time_mean": Metric.of("time", statistics.fmean(times))},
         external=True,
     )
 

@@ -5,10 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..base import inputs
 from ..base.errors import InputError
 from ..compare.sides import IMPORTED
-from ..formats import stored
 from ..formats.records import Boot, Clock, Environment, Kernel, Lock, Request, Result, Task, Variant
 from ..formats.runs import Run
 
@@ -24,16 +22,6 @@ class Measurement:
     file: Path
     release: str
     results: tuple[Result, ...]
-
-
-def content(path: Path) -> bytes:
-    try:
-        return inputs.unpacked(inputs.read(path, stored.LARGEST), stored.LARGEST)
-    except (OSError, inputs.Unreadable) as error:
-        reason = error.strerror if isinstance(error, OSError) else error
-        raise InputError(
-            f"cannot read {path}: {reason}. Name LEBench's CSV or hyperfine's JSON."
-        ) from error
 
 
 def numbered(labels: Sequence[str]) -> Iterator[str]:

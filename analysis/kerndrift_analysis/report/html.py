@@ -7,8 +7,8 @@ from functools import partial
 from ..base import parallel
 from ..base.text import figure, percent
 from ..compare import overheads_table
-from ..compare.model import EVENTS
 from ..compare.sides import Side
+from ..formats.metrics import EVENTS
 from ..web import pages
 from . import details, marks, settings
 from .document import Report, Sheet, machine

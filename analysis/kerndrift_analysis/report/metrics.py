@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from msgspec import structs
 
 from ..compare.model import Model
+from ..formats.metrics import MODELLED
 from ..formats.records import Metric, Result
 from ..formats.runs import Run
 
 PRIMARY = "primary"
-MODELLED = "modelled cycles"
 _STATISTICS = ("median", "p99")
 
 
@@ -27,10 +27,7 @@ class Lens:
         if self.name == PRIMARY:
             return result.metrics[result.primary]
         if self.name == MODELLED:
-            if result.events is None or "instructions" not in result.metrics:
-                return None
-            cycles = self.model.cycles(result)
-            return Metric(unit=MODELLED, better="lower", value=cycles, converged=True)
+            return None if result.events is None else Metric.of(MODELLED, self.model.cycles(result))
         if self.name in _STATISTICS:
             time = result.metrics.get("time")
             if not time or (value := getattr(time, self.name)) is None:

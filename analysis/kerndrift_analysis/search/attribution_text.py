@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from ..base.terminal import table
 from ..base.text import figure, percent, signed
 from ..explain.explanation_text import event_lines, function_lines
+from ..formats.metrics import is_exact_unit
+from . import method_of
 from .attribution import Attribution, Gap, Other, Untried
 from .costs import Cost, Costs
 
@@ -69,7 +71,7 @@ def _shares(result: Attribution, gap: Gap, rest: Gap) -> Iterator[str]:
     for found in result.causes:
         rows.append((_share(found.share), signed(found.amount), *figures(found.after), found.cause))
         rows.append(("", "", "", "", "", f"  {found.how}"))
-        if found.interval and result.target != "count":
+        if found.interval and not is_exact_unit(result.unit):
             low, high = map(signed, found.interval)
             rows.append(("", "", "", "", "", f"  between {low} and {high}"))
     rows.append((_share(rest.share or 0), signed(rest.gap), "", "", "", "the rest"))
@@ -130,7 +132,7 @@ def lines(result: Attribution) -> Iterator[str]:
     yield from _untried(result.untried, ())
     yield from _section("Notes", result.notes)
     yield from _section("Failed", result.failures)
-    how = "counted under emulation, not timed" if result.target == "count" else "timed as K-best"
+    how = method_of(result.unit)
     yield ""
     yield f"Figures are per operation, {how} (target {result.target}), from {result.boots} boots."
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ..base.text import figure, percent, printable
 from ..explain import explanation_text
+from . import method_of
 from .bisection import Bisection, Change, FoundStep
 
 _WIDTH = 74
@@ -113,7 +114,7 @@ def _lines(result: Bisection) -> Iterator[str]:
         for point in skipped[:_LISTED]:
             yield from (_short(f"  {point.name}"), f"    {point.skipped}")
         yield ""
-    how = "counted under emulation, not timed" if result.target == "count" else "timed as K-best"
+    how = method_of(result.unit)
     qemu = f", QEMU {result.qemu.partition(' ')[0]}" if result.qemu else ""
     yield from _paragraph(
         f"Figures are per operation, {how} (kerndrift target {result.target}{qemu}), from "

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, pairwise
+from pathlib import Path
 
 from ..base import inputs
 from ..base.errors import InputError
@@ -204,3 +205,15 @@ def _cells(
 
 def _calls(figures: dict[str, float]) -> int | None:
     return int(figures["calls"]) if "calls" in figures else None
+
+
+def read(name: str) -> list[Table]:
+    source = "standard input" if name == "-" else name
+    with inputs.reading(source, "Name a summary"):
+        if name == "-":
+            with open(0, "rb", closefd=False) as stream:
+                data = stream.read(LARGEST + 1)
+        else:
+            data = inputs.read(Path(name), LARGEST)
+        data = inputs.unpacked(data, LARGEST)
+    return parse(data, source)

@@ -6,8 +6,10 @@ import sys
 
 import msgspec
 
+from kerndrift_analysis.formats.records import FORMAT
+
 from ..host.progress import say
-from ..kernels import sources
+from ..kernels import Options
 from ..targets.qemu import binaries
 
 EXIT_LIMIT = 1
@@ -16,6 +18,8 @@ EXIT_FAILED = 3
 
 
 def print_json(document: object) -> None:
+    if isinstance(document, dict):
+        document = {"format": FORMAT} | document
     sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
 
 
@@ -40,8 +44,8 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
     add("--refresh", action="store_true", help="read the mirror's package lists again")
 
 
-def source_options(arguments: argparse.Namespace) -> sources.Options:
-    options = sources.Options(
+def source_options(arguments: argparse.Namespace) -> Options:
+    options = Options(
         mirror=arguments.mirror, offline=arguments.offline, refresh=arguments.refresh, say=say
     )
     binaries.fetch_with(options)

@@ -48,7 +48,7 @@ def script(shell: str) -> str:
     benchmarks = _offered(
         "benchmarks", {"all", *(n for b in known for n in (b.name, b.set))}, False
     )
-    places = (name.removesuffix("HOST") for name in ("auto", *targets.names()))
+    places = (name.removesuffix("HOST") for name in targets.names())
     probes = (f"probe={name}" for name in attaching.probe_names())
     named = {
         "--bench": benchmarks,

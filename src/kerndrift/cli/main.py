@@ -8,7 +8,6 @@ import sys
 import traceback
 
 from kerndrift_analysis.base.errors import InputError, WorkError, suggest
-from kerndrift_analysis.formats.records import FORMAT
 
 from ..host.progress import say
 from . import parsers
@@ -79,5 +78,5 @@ def main() -> int:
     say(f"kerndrift: {message}")
     status = max(status, least)
     if "--json" in arguments:
-        print_json({"format": FORMAT, "error": message.encode(errors="replace").decode()})
+        print_json({"error": message.encode(errors="replace").decode()})
     return status

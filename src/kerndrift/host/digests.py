@@ -23,8 +23,13 @@ _FIELD = "digest"
 _LISTING = "digests.json"
 
 
-class _Listing(msgspec.Struct, frozen=True, kw_only=True):
+class Sealed(msgspec.Struct, frozen=True, kw_only=True):
+    """A JSON file of the cache, which holds its own digest."""
+
     format: int = 1
+
+
+class _Listing(Sealed, frozen=True, kw_only=True):
     files: dict[str, str]
 
 
@@ -162,3 +167,7 @@ def check_git_objects(folder: Path) -> None:
         report(path, "made")
         with suppress(OSError):
             path.unlink()
+
+
+def key_of(data: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(data, order="deterministic")).hexdigest()[:24]

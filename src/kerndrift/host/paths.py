@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from kerndrift_analysis.base.errors import InputError
+from kerndrift_analysis.base.files import remedy_for
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _INSTALLED = (_PACKAGE / "bin").is_dir()
@@ -28,3 +29,19 @@ def binary(name: str) -> Path:
     if not path.is_file():
         raise InputError(f"cannot find {path}. Run make in the checkout, or use ./run.sh.")
     return path
+
+
+def cannot_write(reason: str, path: Path | None = None) -> InputError:
+    file = f", at {path}" if path else ""
+    remedy = remedy_for(reason, "Make room there, or set XDG_CACHE_HOME to another folder")
+    return InputError(f"cannot write to the cache {cache_dir()}{file}: {reason}. {remedy}.")
+
+
+def slurm_node() -> str:
+    """Return the name of the node whose job this is, or "" outside Slurm."""
+    return os.environ.get("SLURMD_NODENAME", "")
+
+
+def tethered(*command: str) -> list[str]:
+    """Return a command that is killed when this process ends, in whatever way."""
+    return [str(binary("kerndrift-tether")), str(os.getpid()), *command]

@@ -11,7 +11,7 @@ from pathlib import Path
 from kerndrift_analysis.base.errors import WorkError
 from kerndrift_analysis.formats.records import Program
 
-from . import cache, digests
+from . import cache, digests, locks
 from .paths import cache_dir
 
 
@@ -23,7 +23,7 @@ def has(program: Program) -> bool:
     """Tell whether its files are all there, with the content and the modes that they had."""
     if not (re.fullmatch("[0-9a-f]{64}", program.sha256) and folder(program).is_dir()):
         return False
-    with cache.locked(folder(program).parent):
+    with locks.locked(folder(program).parent):
         return _is_sound(program)
 
 
@@ -76,7 +76,7 @@ def add(files: Mapping[str, Path]) -> Program:
         # Only the copy is trusted from here on: a build may be rewriting the original.
         program = describe({name: root / name for name in files})
         folder(program).parent.mkdir(exist_ok=True)
-        with cache.locked(folder(program).parent):
+        with locks.locked(folder(program).parent):
             # Another command may have been first, and be running its copy by now.
             if not (folder(program).is_dir() and _is_sound(program)):
                 cache.replace_folder(root, folder(program))

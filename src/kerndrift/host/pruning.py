@@ -1,11 +1,11 @@
 """Bounding the cache. All that is in it can be fetched, built or counted again."""
 
-import fcntl
 import os
 import shutil
+import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,8 +16,7 @@ from kerndrift_analysis.formats.runs import LOCK_NAME, read_stored
 
 from . import cache, locks
 from .paths import cache_dir
-
-Say = Callable[[str], None]
+from .progress import say
 
 # By kind: what is removed as a whole.
 _ENTRIES = {
@@ -28,7 +27,6 @@ _ENTRIES = {
     "programs": ("programs/*/",),
     "packages": ("debian/packages/*/*.deb", "debian/sources/*.git"),
 }
-KINDS = tuple(_ENTRIES)
 # A timed step shows only after some nights, and then its two kernels are booted again.
 _KEPT_KERNELS = 10
 
@@ -41,20 +39,11 @@ class Entry:
     used: float
 
 
-def _lock(mode: int, rival: str, say: Say) -> AbstractContextManager[int]:
-    return locks.locked(cache_dir() / "use.lock", mode, rival, say)
-
-
-def kept_away(say: Say) -> AbstractContextManager[int]:
-    """For a command that relies on what it has put into the cache, or found there."""
-    return _lock(fcntl.LOCK_SH, "kerndrift prune", say)
-
-
-@contextmanager
-def alone(say: Say) -> Iterator[None]:
-    # The second lock covers the builds of commands that only fetch.
-    with _lock(fcntl.LOCK_EX, "other kerndrift commands", say), locks.alone(say):
-        yield
+@dataclass
+class Pruned:
+    removed: int = 0
+    freed_bytes: int = 0
+    kept_bytes: int = 0
 
 
 def _files(path: Path) -> Iterator[os.stat_result]:
@@ -76,7 +65,7 @@ def _entry(kind: str, paths: list[Path]) -> Entry:
     )
 
 
-def entries(say: Say) -> list[Entry]:
+def _entries() -> list[Entry]:
     """Return all that could be removed, the longest unused first."""
     root, found = cache_dir().resolve(), []
     linked = set()
@@ -96,7 +85,7 @@ def entries(say: Say) -> list[Entry]:
     return sorted(found, key=lambda entry: entry.used)
 
 
-def needed_by(history: Path) -> set[Path]:
+def _needed_by(history: Path) -> set[Path]:
     """Return what a history's next night, or a look into its last ones, could not get again."""
     folders = sorted(history.glob(f"{NIGHTS_FOLDER}/*/"), reverse=True)
     if not folders:
@@ -130,24 +119,35 @@ def needed_by(history: Path) -> set[Path]:
     return needed
 
 
-def chosen(
-    everything: Iterable[Entry], needed: set[Path], before: float, most: float, total: int
-) -> Iterator[Entry]:
-    """Yield what was last used `before`, and then the oldest until `total` is down to `most`."""
-    for entry in everything:
-        if entry.paths[0] not in needed and (entry.used < before or total > most):
+def _remove(path: Path) -> None:
+    if not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    # Moved aside first, so that a kill leaves no half of a kernel or a build.
+    aside = cache_dir() / "scratch" / f"pruned-{os.getpid()}-{path.name}"
+    with cache.writing():
+        aside.parent.mkdir(exist_ok=True)
+        path.rename(aside)
+    shutil.rmtree(aside, ignore_errors=True)
+
+
+def prune(age: float, most: float, histories: Iterable[Path], dry_run: bool) -> dict[str, Pruned]:
+    """Remove what was unused for `age` seconds, then the oldest until `most` bytes are left."""
+    with ExitStack() as stack:
+        if not dry_run:
+            stack.enter_context(locks.cache_in_use(pruning=True))
+            # This one covers the builds of commands that only fetch.
+            stack.enter_context(locks.machine(alone=True))
+        needed = {path for history in histories for path in _needed_by(history)}
+        everything, before = _entries(), time.time() - age
+        total, kinds = sum(entry.size for entry in everything), {k: Pruned() for k in _ENTRIES}
+        for entry in everything:
+            if entry.paths[0] in needed or (entry.used >= before and total <= most):
+                kinds[entry.kind].kept_bytes += entry.size
+                continue
             total -= entry.size
-            yield entry
-
-
-def remove(doomed: Iterable[Entry]) -> None:
-    for path in (path for entry in doomed for path in entry.paths):
-        if path.is_dir():
-            # Moved aside first, so that a kill leaves no half of a kernel or a build.
-            aside = cache_dir() / "scratch" / f"pruned-{os.getpid()}-{path.name}"
-            with cache.writing():
-                aside.parent.mkdir(exist_ok=True)
-                path.rename(aside)
-            shutil.rmtree(aside, ignore_errors=True)
-        else:
-            path.unlink(missing_ok=True)
+            kinds[entry.kind].removed += 1
+            kinds[entry.kind].freed_bytes += entry.size
+            for path in () if dry_run else entry.paths:
+                _remove(path)
+    return kinds

@@ -14,6 +14,7 @@ from elftools.elf.elffile import ELFFile
 
 from kerndrift_analysis.base.errors import InputError
 
+from .. import x86
 from ..host.progress import say_once
 from . import compression
 
@@ -72,9 +73,9 @@ def unwrapped(path: Path, label: str, work: Path) -> Path:
         with path.open("rb") as stream:
             path = _unpack(stream, work / "uncompressed", label)
     head = _head(path)
-    if head.startswith(b"MZ") and not _is_bzimage(head):
+    if head.startswith(b"MZ") and not x86.is_bzimage(head):
         path = _from_unified_image(path, label, work / "linux")
-    if _is_bzimage(_head(path)) and path.stat().st_size > _LARGEST_BZIMAGE:
+    if x86.is_bzimage(_head(path)) and path.stat().st_size > _LARGEST_BZIMAGE:
         raise InputError(_TOO_LARGE.format(label, _LARGEST_BZIMAGE >> 20))
     return path
 
@@ -88,13 +89,16 @@ def read(path: Path, label: str, unpacked: Path, system_map: str | None = None) 
     head = _head(path)
     if head.startswith(_ELF):
         return _read_elf(path, label, system_map, is_elf=True)
-    if not _is_bzimage(head):
+    if not x86.is_bzimage(head):
         with path.open("rb") as stream:
             raise _refusal(stream.read(64 << 20), label)
     try:
-        release, payload = _split_bzimage(path.read_bytes(), label)
+        parts = x86.split_bzimage(path.read_bytes())
     except (EOFError, struct.error) as error:
         raise InputError(_DAMAGED.format(label)) from error
+    if not parts:
+        raise InputError(_FOREIGN.format(label, "32-bit x86"))
+    release, payload = parts
     if compression.is_compressed(payload):
         _unpack(io.BytesIO(payload), unpacked, label)
     elif payload.startswith(_ELF):
@@ -107,10 +111,6 @@ def read(path: Path, label: str, unpacked: Path, system_map: str | None = None) 
 def _head(path: Path) -> bytes:
     with path.open("rb") as stream:
         return stream.read(_HEAD)
-
-
-def _is_bzimage(head: bytes) -> bool:
-    return head.startswith(b"HdrS", 0x202)
 
 
 def _refusal(start: bytes, label: str) -> InputError:
@@ -149,7 +149,7 @@ def _unpack(stream: IO[bytes], path: Path, label: str) -> Path:
 def _room_for(head: bytes, label: str) -> int:
     """Return how large an image that starts so can be."""
     if not head.startswith(_ELF):
-        if _is_bzimage(head) or head.startswith(b"MZ"):
+        if x86.is_bzimage(head) or head.startswith(b"MZ"):
             return _LARGEST_BZIMAGE
         raise _refusal(head, label)
     # A linker puts the table of sections last.
@@ -192,23 +192,6 @@ def _from_unified_image(path: Path, label: str, target: Path) -> Path:
             f"that matter: {parameters}"
         )
     return target
-
-
-def _split_bzimage(data: bytes, label: str) -> tuple[str, bytes]:
-    """Return the release and the compressed kernel. See the kernel's x86 boot protocol."""
-    setup_sectors, _, paragraphs = struct.unpack_from("<BHI", data, 0x1F1)
-    protocol, version_at = struct.unpack_from("<H6xH", data, 0x206)
-    (load_flags,) = struct.unpack_from("<H", data, 0x236)
-    offset, length = struct.unpack_from("<II", data, 0x248)
-    if protocol >= 0x20C and not load_flags & 1:
-        raise InputError(_FOREIGN.format(label, "32-bit x86"))
-    start = ((setup_sectors or 4) + 1) * 512
-    # The size in the header is rounded up to 16 bytes.
-    if len(data) + 15 < start + paragraphs * 16:
-        raise EOFError
-    version = data[0x200 + version_at :][:128] if version_at else b""
-    release = re.split(rb"[ \0]", version)[0].decode(errors="replace")
-    return release, data[start + offset : start + offset + length] if protocol >= 0x208 else b""
 
 
 def _read_elf(path: Path, label: str, system_map: str | None, *, is_elf: bool) -> Contents:

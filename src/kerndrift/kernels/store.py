@@ -1,10 +1,9 @@
-"""The cache of kernels: one folder per image, named by its SHA-256.
-
-Looking a kernel up is on the path of every command, so what only adding needs is imported late.
-"""
+"""The cache of kernels: one folder per image, named by its SHA-256."""
 
 import os
 import re
+import shutil
+import tarfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,9 +14,10 @@ from msgspec import structs
 from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.formats.records import Kernel
 
-from ..host import cache, digests
+from ..host import cache, digests, locks
 from ..host.paths import cache_dir
 from ..host.progress import say_once
+from . import unsealed
 
 # No part starts with a dot, so no name leads out of the folder that it is unpacked in.
 MODULE_FILE = (
@@ -30,11 +30,10 @@ _KALLSYMS = "kallsyms"
 _FETCHED = "fetched or built"
 
 
-class _Facts(msgspec.Struct, frozen=True, kw_only=True):
-    format: int = 1
+class _Facts(digests.Sealed, frozen=True, kw_only=True):
     release: str
     fast_image: str | None
-    files: dict[str, str] = {}
+    files: dict[str, str] = msgspec.field(default_factory=dict)
     """The digest of each file beside the image. A file that is not here does not count."""
     given: tuple[str, ...] = ()
     """Those that came with the image, and cannot be taken out of it."""
@@ -45,8 +44,7 @@ class _Facts(msgspec.Struct, frozen=True, kw_only=True):
     modules_from: str | None = None
 
 
-class _Memo(msgspec.Struct, frozen=True, kw_only=True):
-    format: int = 1
+class _Memo(digests.Sealed, frozen=True, kw_only=True):
     sha256: str
 
 
@@ -123,8 +121,6 @@ def add_kallsyms(kernel: Kernel, listing: bytes) -> None:
 
 def add_modules(kernel: Kernel, files: Mapping[str, Path], source_sha256: str = "") -> None:
     """Store those of the files that a kernel needs, in place of any that it had."""
-    import tarfile
-
     names = sorted(name for name in files if re.fullmatch(MODULE_FILE, name, re.ASCII))
     with cache.scratch() as work:
         with tarfile.open(work / _MODULES, "w:gz", compresslevel=1) as tar:
@@ -165,8 +161,6 @@ def add(
 
     A Kconfig or System.map that a stored image lacks is added to it; no sound one is replaced.
     """
-    import shutil
-
     from . import image as images
 
     label = label or str(path)
@@ -217,7 +211,7 @@ def _opened(kernel: Kernel) -> Iterator[_Facts | None]:
     if not (_is_digest(kernel.sha256) and folder(kernel).is_dir()):
         yield None
         return
-    with cache.locked(folder(kernel)):
+    with locks.locked(folder(kernel)):
         path = folder(kernel) / _FACTS
         if may_have(kernel.sha256) and not path.exists():
             digests.report(path, "made")
@@ -318,8 +312,6 @@ def _publish(kernel: Kernel, facts: _Facts, made: list[Path], *unlisted: Path) -
 
 def _adopt(kernel: Kernel) -> _Facts:
     """Make the facts of a sound image that has none with digests. Nothing beside it is trusted."""
-    from . import unsealed
-
     home = folder(kernel)
     with cache.scratch() as work:
         config, symbols = unsealed.config(home / "config"), unsealed.symbols(home / "System.map")

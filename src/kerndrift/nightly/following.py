@@ -1,6 +1,5 @@
 """What the names of a plan mean tonight, and which kernels go beside them."""
 
-import os
 import re
 import subprocess
 import time
@@ -14,10 +13,11 @@ from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.formats.nights import Measured, Night, Series
 from kerndrift_analysis.formats.records import Kernel, Lock, Variant
 
-from ..host.paths import binary
-from ..kernels import sources
+from .. import targets
+from ..host.paths import tethered
+from ..kernels import Options
 from ..kernels.build.repo import environment, open_repo
-from ..kernels.mirror import package_index
+from ..kernels.mirror import MirrorUnusable, PackageGone, package_index
 from ..kernels.sources import git
 from ..run import resolve, variants
 from ..spec import configs
@@ -38,8 +38,10 @@ def check(plan: Plan) -> None:
     for text in plan.append:
         configs.appended(text)
     settings, names = plan.nightly, kernel_names(plan)
-    if plan.target == "local":
-        raise InputError("a night boots a reference kernel too. Set target to another than local.")
+    if not targets.get(plan.target).boots_kernels:
+        raise InputError(
+            f"a night boots a reference kernel too. Set target to another than {plan.target}."
+        )
     if not names:
         raise InputError('the plan follows no kernel. Add some, as kernels = ["debian:6.12"].')
     for name in (*names, settings.reference):
@@ -61,10 +63,9 @@ def pinned(variant: Variant) -> str:
 
 def _fetch(path: str) -> None:
     repo = open_repo(path)
-    tether = [str(binary("kerndrift-tether")), str(os.getpid())]
     try:
         done = subprocess.run(
-            [*tether, "git", "-C", str(repo.path), "fetch", "--all", "--quiet"],
+            tethered("git", "-C", str(repo.path), "fetch", "--all", "--quiet"),
             env=environment() | {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"},
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -86,7 +87,7 @@ class Tonight:
     """Resolves each followed name by itself, so that one that fails costs only its own series."""
 
     plan: Plan
-    options: sources.Options
+    options: Options
     reference: str
     """A kernel's name. If it is empty, the first kernel that can be had becomes the reference."""
     target: str
@@ -117,9 +118,7 @@ class Tonight:
         try:
             yield
         except (InputError, WorkError) as error:
-            passing = isinstance(
-                error, WorkError | package_index.MirrorUnusable | package_index.PackageGone
-            )
+            passing = isinstance(error, WorkError | MirrorUnusable | PackageGone)
             if self.first and not passing:
                 raise
             self.failures.append(without_passwords(f"{what}: {error}"))
@@ -198,7 +197,7 @@ def fragments_of(series: str, night: Night, plan: Plan) -> tuple[str, ...]:
     heads = [configs.split_variant(pin) for pin in pins if pin.startswith("debian-source:")]
     if not (name.startswith("debian:") and heads):
         return plan.fragments
-    recipe = variants.with_recipe(sources.Options(), plan)
+    recipe = variants.with_recipe(Options(), plan)
     return variants.like_debian(recipe, name, heads[0][0], [own for _, own in heads]).fragments
 
 

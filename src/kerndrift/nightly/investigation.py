@@ -14,7 +14,7 @@ from kerndrift_analysis.compare.verdicts import Cell, compare_run
 from kerndrift_analysis.formats.records import Kernel
 from kerndrift_analysis.search.bisection import Bisection, FoundStep
 
-from ..kernels import sources
+from ..kernels import Options
 from ..kernels.build.repo import Repo, open_repo
 from ..kernels.sources import git
 from ..run import resolve, runfolder
@@ -86,7 +86,7 @@ def _least(cell: Cell) -> float:
 class Case:
     history: Path
     plan: Plan
-    options: sources.Options
+    options: Options
     ledger: Ledger
     budget: Budget
     suspects: list[Suspect]
@@ -258,20 +258,14 @@ class Case:
         folder, started = self._folder("bisect-all" if every else "bisect", plan), time.monotonic()
         try:
             with session.opened(plan, folder, self.options, None) as (prober, good, bad):
+                deadline = started + self.budget.seconds
                 result = session.bisect(
-                    prober,
-                    good,
-                    bad,
-                    between=(),
-                    source=None,
-                    every=every,
-                    budget=self.budget.boots,
-                    deadline=started + self.budget.seconds,
+                    prober, good, bad, self.budget.boots, every, deadline=deadline
                 )
         finally:
             self.budget.seconds -= time.monotonic() - started
         self.budget.boots -= result.boots
-        kernels = {point.name: v.kernel for point, v in prober.resolved.items() if v.kernel}
+        kernels = {point.name: v.kernel for point, v in prober.points.resolved.items() if v.kernel}
         return result, kernels, str(folder.relative_to(self.history))
 
     def _blame(

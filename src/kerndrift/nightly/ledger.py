@@ -5,10 +5,9 @@ import os
 import re
 from pathlib import Path
 
-import msgspec
 from msgspec import Struct
 
-from kerndrift_analysis.base.files import write_atomically
+from kerndrift_analysis.base.files import write_json
 from kerndrift_analysis.formats.records import FORMAT
 from kerndrift_analysis.formats.runs import read_stored
 
@@ -75,10 +74,6 @@ class Acceptance(Struct, frozen=True, kw_only=True):
     def covers(self, regression: Regression) -> bool:
         """A commit that costs more than when it was accepted has a new id, and is not covered."""
         return regression.id in (self.id, id_of(self.patch_id))
-
-
-def write_json(path: Path, document: object) -> None:
-    write_atomically(path, msgspec.json.format(msgspec.json.encode(document)) + b"\n")
 
 
 def id_of(*identity: str) -> str:

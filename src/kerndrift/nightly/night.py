@@ -8,7 +8,9 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct, structs
 
+from kerndrift_analysis.base import errors
 from kerndrift_analysis.base.errors import InputError, WorkError
+from kerndrift_analysis.base.files import write_json
 from kerndrift_analysis.compare import verdicts
 from kerndrift_analysis.compare.sides import Side
 from kerndrift_analysis.formats.nights import NIGHT_NAME, NIGHTS_FOLDER, Measured, Night, folder_of
@@ -17,11 +19,10 @@ from kerndrift_analysis.formats.runs import LOCK_NAME, Run, read_stored
 from kerndrift_analysis.stats.decide import Rule, seeds_for_exactness
 
 from .. import targets
-from ..kernels import sources
+from ..kernels import Options
 from ..run import runfolder
 from ..spec.plan import Plan
 from . import following
-from .ledger import write_json
 
 _BEGUN_NAME = "begun.json"
 """The night without its figures: which variant of the run is what."""
@@ -71,13 +72,13 @@ def with_exact_counts(plan: Plan, lock: Lock) -> Plan:
     A run adds seeds for its own close calls, but cannot know those against another night. Counts
     are reused, so only a new kernel pays for this.
     """
-    if plan.boots or targets.get(lock.variants[0].target).exclusive:
+    if plan.boots or not targets.get(lock.variants[0].target).counts:
         return plan
     seeds = seeds_for_exactness(Rule(comparisons=len(lock.variants) * len(lock.benchmarks)))
     return structs.replace(plan, boots=min(seeds, plan.max_boots or seeds))
 
 
-def begin(history: Path, date: str, plan: Plan, options: sources.Options) -> Night | None:
+def begin(history: Path, date: str, plan: Plan, options: Options) -> Night | None:
     """Measure what the plan's names mean now, unless a night of this date has done just that."""
     earlier, kept = names(history), _kept_reference(history)
     same_wish = kept and kept.asked == plan.nightly.reference
@@ -86,7 +87,7 @@ def begin(history: Path, date: str, plan: Plan, options: sources.Options) -> Nig
         options,
         reference=kept.pinned if kept and same_wish else plan.nightly.reference,
         # Were auto to choose anew, one failed trial would change the unit of a whole history.
-        target=kept.target if kept and plan.target == "auto" else plan.target,
+        target=kept.target if kept and plan.target == targets.AUTO else plan.target,
         first=not earlier,
     )
     tonight.resolve()
@@ -127,7 +128,7 @@ def _repeats(folder: Path, night: Night, lock: Lock) -> bool:
 
 
 def finish(
-    history: Path, name: str, plan: Plan, options: sources.Options, lock: Lock | None = None
+    history: Path, name: str, plan: Plan, options: Options, lock: Lock | None = None
 ) -> Night:
     """Boot what a begun night lacks. One that cannot go on is closed, lest it bar the next."""
     folder, night = folder_of(history, name), Night(name=name)
@@ -138,7 +139,7 @@ def finish(
         night = _with_figures(night, run)
         _keep_reference(history, night, run, plan)
     except Exception as error:
-        if lock and isinstance(error, targets.HostFault):
+        if lock and isinstance(error, errors.HostFault):
             raise  # The next call finishes it, and has one try.
         reason = described(error)
         if not lock:
@@ -226,7 +227,7 @@ def _machine(run: Run) -> dict[str, str]:
             facts["compiler"] = variant.kernel.build.compiler
     if boot := next((boot for boot in run.boots if boot.environment and boot.clock), None):
         machine = boot.host or boot.environment
-        assert machine and boot.clock
-        wanted = ("cpu",) if boot.clock.source == "icount" else _MACHINE
+        assert machine
+        wanted = ("cpu",) if boot.counted else _MACHINE
         facts |= {"qemu": boot.qemu} | {fact: machine.fact(fact) for fact in wanted}
     return {fact: value for fact, value in facts.items() if value}

@@ -19,12 +19,13 @@ import msgspec
 from msgspec import Struct
 
 from kerndrift_analysis.base.errors import InputError, WorkError
-from kerndrift_analysis.base.files import naming
+from kerndrift_analysis.base.files import naming, write_json
 from kerndrift_analysis.formats.records import FORMAT
 from kerndrift_analysis.formats.runs import read_stored
 
+from ..host import cache
+from ..host.progress import say
 from ..spec.plan import Nightly
-from . import ledger
 from .ledger import Regression
 
 FOLDER = "announcements"
@@ -165,7 +166,7 @@ def _path(history: Path, id_: str) -> Path:
 def queue(history: Path, announcement: Announcement) -> None:
     """Store an announcement, unless it was before."""
     if not (path := _path(history, announcement.id)).exists():
-        ledger.write_json(path, announcement)
+        write_json(path, announcement)
 
 
 def waiting(history: Path) -> list[Announcement]:
@@ -184,6 +185,19 @@ def deliver(history: Path, announcement: Announcement, ways: dict[str, Channel])
                 yield f"the {name} did not take {announcement.id}: {error}"
             else:
                 announcement.delivered.append(name)
-                ledger.write_json(path, announcement)
+                write_json(path, announcement)
     announcement.done = ways.keys() <= {*announcement.delivered}
-    ledger.write_json(path, announcement)
+    write_json(path, announcement)
+
+
+def send_test(settings: Nightly, today: str) -> Announcement:
+    if not (ways := channels(settings)):
+        raise InputError("the plan has nowhere to announce. Set command or webhook in [nightly].")
+    subject = "kerndrift: this is a test"
+    test = Announcement(id="test", kind="test", night=today, subject=subject, text=f"{subject}\n")
+    with cache.scratch() as work:
+        queue(work, test)
+        if problems := list(deliver(work, test, ways)):
+            raise WorkError(f"{'; '.join(problems)}. Correct that in [nightly].")
+    say(f"Delivered through the {' and the '.join(ways)}.")
+    return test

@@ -12,9 +12,8 @@ from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.nights import NIGHTS_FOLDER, Night
 from kerndrift_analysis.formats.records import FORMAT
 
-from .. import folders
-from ..host import pruning
-from ..kernels import sources
+from ..host import locks
+from ..kernels import Options
 from ..spec.plan import Plan
 from . import following, ledger, messages, night, outbox
 from .investigation import Budget, Case, kernel_of
@@ -41,7 +40,7 @@ class Report(Struct, kw_only=True):
 def _claimed(history: Path) -> Iterator[bool]:
     made = not history.exists()
     inner = outbox.FOLDER, f"{NIGHTS_FOLDER}/*"
-    with folders.claimed(history, inner, "Set another history in [nightly].") as ours:
+    with locks.claimed(history, inner, "Set another history in [nightly].") as ours:
         try:
             yield ours
         finally:
@@ -52,7 +51,7 @@ def _claimed(history: Path) -> Iterator[bool]:
 
 
 class Routine:
-    def __init__(self, plan: Plan, options: sources.Options, date: str) -> None:
+    def __init__(self, plan: Plan, options: Options, date: str) -> None:
         following.check(plan)
         self._plan, self._options, self._date = plan, options, date
         self._channels = outbox.channels(plan.nightly)
@@ -80,7 +79,7 @@ class Routine:
         return self._report
 
     def _work(self) -> None:
-        with pruning.kept_away(self._options.say):
+        with locks.cache_in_use():
             for name in night.unfinished(self._history):
                 self._add(night.finish(self._history, name, self._plan, self._options))
             # The last call may have been killed before it had judged its night.

@@ -4,13 +4,13 @@ import functools
 
 from msgspec import structs
 
+from kerndrift_analysis.audit.causes import System, judge
 from kerndrift_analysis.formats import kconfig
 from kerndrift_analysis.formats.records import Config, Kernel
 
 from ..kernels import store
-from ..spec import configs
-
-_Change = tuple[Config, ...]
+from ..spec import causes, configs
+from ..spec.configs import Change
 
 
 @functools.cache
@@ -42,12 +42,8 @@ def why_not(config: Config, kernel: Kernel | None, target: str) -> str:
     return ""
 
 
-def _removers(kernel: Kernel | None, others: _Change, cmdline: str) -> list[Config]:
+def _removers(kernel: Kernel | None, others: Change, cmdline: str) -> list[Config]:
     """Return the config of each known cause that the kernel has, or may have."""
-    from kerndrift_analysis.audit.causes import System, judge
-
-    from ..spec import causes
-
     system = System(
         options=options_of(kernel),
         cmdline=" ".join([cmdline, *(config.cmdline for config in others)]),
@@ -65,7 +61,7 @@ def _built(config: Config, options: dict[str, str]) -> Config:
     return structs.replace(config, kconfig=config.kconfig | options, **unneeded)
 
 
-def with_builds(change: _Change, kernel: Kernel) -> _Change:
+def with_builds(change: Change, kernel: Kernel) -> Change:
     """Add the Kconfig options that a config needs only because of how `kernel` was built."""
 
     def fitted(config: Config) -> Config:
@@ -84,7 +80,7 @@ def _settings(config: Config) -> set[str]:
     return {*(word.partition("=")[0] for word in config.cmdline.split()), *config.knobs}
 
 
-def expanded(change: _Change, kernel: Kernel | None, target: str, cmdline: str) -> _Change:
+def expanded(change: Change, kernel: Kernel | None, target: str, cmdline: str) -> Change:
     """Spell out a config that stands for every cause, as far as this kernel allows."""
 
     def spelled_out(config: Config) -> Config:

@@ -1,6 +1,5 @@
 """A folder of boot records, each with its artifacts, under a key."""
 
-import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,10 +11,6 @@ from kerndrift_analysis.formats.records import Boot
 from kerndrift_analysis.formats.runs import read_stored
 
 from ..targets import Outcome
-
-
-def key_of(data: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(data, order="deterministic")).hexdigest()[:24]
 
 
 @dataclass(frozen=True)

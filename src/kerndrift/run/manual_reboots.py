@@ -10,6 +10,7 @@ from kerndrift_analysis.formats.records import Boot, Lock, Variant
 from kerndrift_analysis.formats.runs import Run
 
 from ..spec.plan import Plan
+from . import executors
 
 
 def _words(variant: Variant) -> list[str]:
@@ -24,7 +25,7 @@ def by_hand(variant: Variant, plan: Plan) -> bool:
     """Return whether a reboot of this machine is all that the variant needs."""
     forbidden = not plan.machine_knobs and bool(variant.machine_wide())
     builds = any(config.needs_build() for config in variant.configs)
-    here = not variant.kernel and plan.lab.executor == "local"
+    here = not variant.kernel and executors.get(plan.lab.executor).here
     return here and bool(_words(variant)) and not builds and not forbidden
 
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from kerndrift_analysis.formats.records import Boot, Request
 
-from .. import targets
 from ..host import progress
+from ..host.digests import key_of
 from ..spec.plan import Lab
 from . import executors
-from .boot_files import BootFiles, key_of
+from .boot_files import BootFiles
 from .executors import _boot
 
 
@@ -69,7 +69,7 @@ class Measurer:
         if boots:
             progress.say(f"{title}: {len(boots)} of {len(asked)} boots are known already")
         for exclusive in (True, False):
-            batch = [r for r in missing if targets.get(r.variant.target).exclusive == exclusive]
+            batch = [r for r in missing if _boot.is_timed(r) == exclusive]
             if batch:
                 self._executor.perform(batch, title, exclusive)
         left = lacking()

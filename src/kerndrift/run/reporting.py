@@ -5,14 +5,14 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from kerndrift_analysis import history
-from kerndrift_analysis.base.errors import InputError, WorkError
+from kerndrift_analysis.base.errors import InputError, WorkError, suggest
 from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.compare.model import Model
 from kerndrift_analysis.formats import kconfig, runs
 from kerndrift_analysis.formats.nights import NIGHTS_FOLDER, Night, folder_of
 from kerndrift_analysis.formats.records import Kernel
 from kerndrift_analysis.formats.runs import LOCK_NAME, Run
-from kerndrift_analysis.report import document, html
+from kerndrift_analysis.report import document, html, markdown
 
 from ..host.progress import say
 from ..kernels import store
@@ -20,6 +20,12 @@ from ..spec import causes
 from . import reproducing, runfolder
 
 REPORT_NAME = "report.html"
+FIGURES = {
+    "map": "a run",
+    "costs": "a run with configs",
+    "machines": "two runs that share at least two variants",
+    "history": "a history",
+}
 
 
 def kconfig_of(folder: Path | None, kernel: Kernel | None) -> str | None:
@@ -70,3 +76,31 @@ def write_beside(folder: Path, model: Model, run: Run | None = None) -> bool:
         return False
     say(f"The report is {folder / REPORT_NAME}")
     return True
+
+
+def _metric(report: document.Report, asked: str | None) -> str:
+    offered = {lens.name: lens.name for sheet in report.sheets for lens in sheet.map.lenses}
+    cells = (c for sheet in report.sheets for c in sheet.map.views[0].comparison.comparisons)
+    offered = {cell.metric: "primary" for cell in cells if cell.metric} | offered
+    if asked and asked not in offered:
+        hint = suggest(asked, offered, f"They have {', '.join(offered) or 'none'}.")
+        raise InputError(f"these results have no metric '{asked}'. {hint}")
+    return offered[asked] if asked else "primary"
+
+
+def laid_out(report: document.Report, file_format: str, figure: str, metric: str) -> bytes:
+    metric = _metric(report, metric)
+    if file_format == "html":
+        return html.page(report).encode()
+    if file_format == "md":
+        return markdown.text(report, metric).encode()
+    name = figure or report.figures()[0]
+    if name not in report.figures():
+        raise InputError(
+            f"the figure '{name}' needs {FIGURES[name]}. Name that, or another figure."
+        )
+    if not figure and (others := report.figures()[1:]):
+        say(f"This is the figure {name}. --figure also gives: {', '.join(others)}.")
+    from kerndrift_analysis.report import figures
+
+    return figures.draw(report, name, metric, file_format)

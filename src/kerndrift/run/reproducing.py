@@ -11,7 +11,7 @@ from kerndrift_analysis.formats.records import Task, Variant
 from kerndrift_analysis.formats.runs import Run
 from kerndrift_analysis.report.document import Command, Words
 
-from ..kernels import sources
+from ..kernels import Options
 from ..spec.plan import Plan
 from . import variants
 
@@ -74,7 +74,7 @@ def _fragments(plan: Plan, side: Side) -> tuple[str, ...]:
     """Return the plan's own, and any that its builds were given to stand in for Debian's."""
     name = side.variant.kernel.name if side.variant.kernel else ""
     changes = [v.configs for v in side.run.lock.variants if v.kernel and v.kernel.name == name]
-    options = sources.Options(kconfig=plan.kconfig or "small", fragments=plan.fragments)
+    options = Options(kconfig=plan.kconfig or "small", fragments=plan.fragments)
     return variants.like_debian(options, name, variants.debian_source(name), changes).fragments
 
 
@@ -96,7 +96,7 @@ def commands(base: Side, new: Side) -> list[Command]:
     if good and bad:
         chosen = [f"--variant={name}" for name in dict.fromkeys([good, bad])]
         found.append(Command("Reproduce it", "kerndrift run --bench=", _tail([*chosen, *flags])))
-    elif plan.target == "local" and base.run is new.run:
+    elif not new.variant.kernel and base.run is new.run:
         chosen = [f"--config={','.join(_configs(new.variant))}"]
         chosen += ["--machine-knobs"] * plan.machine_knobs
         found.append(Command("Reproduce it", "kerndrift run --bench=", _tail([*chosen, *flags])))

@@ -22,13 +22,15 @@ from kerndrift_analysis.formats.records import (
 from kerndrift_analysis.formats.runs import Run
 
 from .. import targets
-from ..kernels import sources, store
+from ..host import program_cache
+from ..kernels import Options, sources, store
+from ..kernels.sources import debian
 from ..spec import attaching, catalog, configs, limits
+from ..spec.configs import Change
 from ..spec.plan import Plan
 from ..targets.qemu import binaries
-from ..workloads import payload
+from ..workloads import debian_programs, payload, user_command
 from . import applicability, executors, variants
-from .variants import Change
 
 PAPER_SAMPLES = 10_000
 _WORKTREE = "@worktree"
@@ -41,7 +43,7 @@ def bare_lock(plan: Plan) -> Lock:
     """Check all of a plan but its variants, and return its lock without them."""
     configs.check_parameters(plan.cmdline)
     executors.get(plan.lab.executor).check(plan.lab, plan.target)
-    targets.check_name(plan.target)
+    targets.get(plan.target)
     return Lock(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         plan=plan.table(),
@@ -63,18 +65,16 @@ def bare_lock(plan: Plan) -> Lock:
     )
 
 
-def with_programs(lock: Lock, plan: Plan, options: sources.Options) -> Lock:
+def with_programs(lock: Lock, plan: Plan, options: Options) -> Lock:
     """Fetch the apps' programs, and gather the files of the plan's commands."""
 
     def program(name: str) -> Program | None:
         if name in plan.commands:
-            from ..workloads import user_command
-
-            return user_command.gather(name, plan.commands[name], keep=plan.target != "local")
+            return user_command.gather(
+                name, plan.commands[name], keep=targets.get(plan.target).boots_kernels
+            )
         if wanted := catalog.benchmarks()[name].programs:
-            from ..workloads.debian_programs import fetch
-
-            return fetch(wanted, options)
+            return debian_programs.fetch(wanted, options)
         return None
 
     tasks = (structs.replace(task, program=program(task.name)) for task in lock.benchmarks)
@@ -91,7 +91,7 @@ def _require_consent(found: list[Variant], plan: Plan) -> None:
             )
 
 
-def lock_plan(plan: Plan, options: sources.Options, probe: bool = True) -> Lock:
+def lock_plan(plan: Plan, options: Options, probe: bool = True) -> Lock:
     """Fetch the plan's kernels. Without `probe`, nothing is booted to settle `auto`."""
     # All that can be checked at once is checked before anything is downloaded.
     lock = bare_lock(plan)
@@ -99,15 +99,17 @@ def lock_plan(plan: Plan, options: sources.Options, probe: bool = True) -> Lock:
     changes += [(configs.appended(text),) for text in plan.append]
     kernels = [configs.split_variant(text) for text in plan.kernels]
     listed = [configs.split_variant(text) for text in plan.variants]
+    for change in (*changes, *(own for _, own in kernels + listed)):
+        variants.require_known_targets(change)
     lock = with_programs(lock, plan, options)
 
-    if plan.target == "local":
+    if not targets.get(plan.target).boots_kernels:
         if kernels or listed or plan.cmdline:
             raise InputError(
-                "target local measures the running kernel as it was booted. Name no kernel or "
-                "cmdline, or choose --target count or kvm."
+                f"target {plan.target} measures the running kernel as it was booted. Name no "
+                "kernel or cmdline, or choose --target count or kvm."
             )
-        found = [variants.make(None, change, "local", "") for change in [(), *changes]]
+        found = [variants.make(None, change, plan.target, "") for change in [(), *changes]]
     elif kernels or listed:
         crossed = [(name, own + change) for name, own in kernels for change in [(), *changes]]
         found = _booted(
@@ -121,10 +123,8 @@ def lock_plan(plan: Plan, options: sources.Options, probe: bool = True) -> Lock:
     return structs.replace(lock, changes=tuple(_code_changes(lock)))
 
 
-def restore(lock: Lock, plan: Plan, options: sources.Options) -> None:
+def restore(lock: Lock, plan: Plan, options: Options) -> None:
     """Fetch or build again, by their pinned names, what a run needs and the cache has lost."""
-    from ..host import program_cache
-
     # A local command runs where it lies, so it must still be the same there.
     local = any(not variant.kernel for variant in lock.variants)
     for task in lock.benchmarks:
@@ -190,17 +190,13 @@ def _tasks(plan: Plan) -> tuple[Task, ...]:
 
 
 def _default_plan(
-    plan: Plan, changes: list[tuple[Config, ...]], options: sources.Options, probe: bool
+    plan: Plan, changes: list[tuple[Config, ...]], options: Options, probe: bool
 ) -> list[Variant]:
     """The running kernel, then the oldest, a middle and the newest of Debian's."""
-    from ..kernels.sources import debian
-
-    running = [variants.make(None, (), "local", "")] if plan.target == "auto" else []
+    running = [variants.make(None, (), "local", "")] if plan.target == targets.AUTO else []
     try:
         binaries.installed()
-        lines = debian.lines(options)
-        if not lines:
-            raise InputError("the Debian mirror has no kernels. Name another with --mirror URL.")
+        lines = debian.some_lines(options)
     except InputError as error:
         if not running:
             raise
@@ -230,7 +226,7 @@ class _Builder:
 
     name: str
     source: str
-    options: sources.Options
+    options: Options
     _found: dict[Change, list[Kernel]] = field(default_factory=dict)
 
     def kernels(self, change: Change) -> list[Kernel]:
@@ -245,7 +241,7 @@ class _Builder:
         return change
 
 
-def _builder(name: str, changes: list[Change], plan: Plan, options: sources.Options) -> _Builder:
+def _builder(name: str, changes: list[Change], plan: Plan, options: Options) -> _Builder:
     needed = changes
     if name.startswith("debian:") and any(c.otherwise for change in changes for c in change):
         first, *others = sources.resolve(name, options)
@@ -256,26 +252,16 @@ def _builder(name: str, changes: list[Change], plan: Plan, options: sources.Opti
     return _Builder(name, source, variants.like_debian(options, name, source, changes))
 
 
-def _build_ahead(
-    wanted: Iterable[tuple[_Builder, Change]], plan: Plan, options: sources.Options
-) -> None:
-    """Have a cluster compile these all at once, so that resolving finds them in the cache."""
-    if plan.lab.executor != "slurm":
-        return
+def _build_ahead(wanted: Iterable[tuple[_Builder, Change]], plan: Plan, options: Options) -> None:
     builds = [
         (builder.source, replace(builder.options, configs=_builds(change)))
         for builder, change in wanted
         if sources.builds(builder.source)
     ]
-    if builds:
-        from .executors.slurm.builds import compile_all
-
-        compile_all(builds, plan, options)
+    executors.get(plan.lab.executor).build_ahead(builds, plan, options)
 
 
-def _booted(
-    wanted: list[_Wanted], plan: Plan, options: sources.Options, probe: bool
-) -> list[Variant]:
+def _booted(wanted: list[_Wanted], plan: Plan, options: Options, probe: bool) -> list[Variant]:
     wanted = list(dict.fromkeys(wanted))
     worktree = any(name.endswith(_WORKTREE) for name, _ in wanted)
     options = replace(variants.with_recipe(options, plan), beside_worktree=worktree)
@@ -296,7 +282,7 @@ def _booted(
     bootable = next((kernel for kernel, _ in pairs if not kernel.failure), None)
     if not bootable:
         raise WorkError(f"{pairs[0][0].name} {pairs[0][0].failure}")
-    target = targets.choose(plan.target, bootable, options.say, probe)
+    target = targets.get(plan.target).settle(bootable, probe)
     return [variants.make(kernel, change, target, plan.cmdline) for kernel, change in pairs]
 
 

@@ -11,10 +11,10 @@ from kerndrift_analysis.formats.records import Boot, Lock, Request, Task, Varian
 from kerndrift_analysis.formats.runs import Run
 
 from .. import targets
+from ..host.digests import key_of
 from ..spec import catalog, models
 from ..spec.plan import Plan
 from . import manual_reboots
-from .boot_files import key_of
 from .measure import Measurer
 
 _MOST_TIMED_AT_ONCE = 5
@@ -57,7 +57,7 @@ def first_round(lock: Lock, plan: Plan) -> list[Request]:
 
     def requests(variant: Variant) -> list[Request]:
         usual = targets.get(variant.target).first_boots
-        if mixed and variant.target == "local":
+        if mixed and not variant.kernel:
             usual = _BOOTS_OF_A_BYSTANDER
         elif rebooted:
             usual = _BOOTS_BETWEEN_REBOOTS
@@ -79,7 +79,7 @@ def _needs(cell: Cell, target: targets.Target, plan: Plan) -> dict[str, int]:
     """Return how many more boots of each side this cell should get now."""
     most, fewer = plan.max_boots or target.most_boots, min(cell.boots)
     goal = fewer + cell.more_boots
-    if target.exclusive:
+    if not target.counts:
         if plan.time_budget:
             most = plan.max_boots or _MOST_IN_A_TIME_BUDGET
             goal = goal if cell.more_boots else most
@@ -136,12 +136,12 @@ def next_round(run: Run, plan: Plan) -> list[Request]:
             continue
         needs = +Counter(_needs(cell, target, plan))
         too_costly = _is_trifle(cell, lock, plan) or (boots_wanted | needs).total() > spare
-        if target.exclusive or not too_costly:
+        if not (target.counts and too_costly):
             boots_wanted |= needs
             for name, extra in needs.items():
                 wanted[name][cell.benchmark] = max(extra, wanted[name].get(cell.benchmark, 0))
 
-    timed = [name for name in wanted if targets.get(variants[name].target).exclusive]
+    timed = [name for name in wanted if not targets.get(variants[name].target).counts]
     # All timed variants run each open benchmark equally often, so that their turns stay pairs.
     most = Counter[str]()
     for name in timed:

@@ -17,9 +17,8 @@ from kerndrift_analysis.base.text import shell_path
 from kerndrift_analysis.formats.records import Kernel, Lock
 from kerndrift_analysis.formats.runs import BOOTS_FOLDER, LOCK_NAME, Run, read_stored
 
-from .. import folders
-from ..host import cache, digests, progress, pruning
-from ..kernels import sources, store
+from ..host import cache, digests, locks, progress
+from ..kernels import Options, store
 from ..spec.plan import Plan
 from ..workloads import payload
 from . import resolve, rounds
@@ -62,7 +61,7 @@ def _release() -> None:
 @contextmanager
 def held(folder: Path) -> Iterator[None]:
     """Make `folder`, keep other commands out of it, and clear what a killed one left."""
-    with folders.claimed(folder, [BOOTS_FOLDER], "Choose another with --out.") as ours:
+    with locks.claimed(folder, [BOOTS_FOLDER], "Choose another with --out.") as ours:
         if not ours:
             raise InputError(
                 f"another kerndrift is writing to {folder}. Wait for it, or choose another --out."
@@ -78,10 +77,10 @@ def held(folder: Path) -> Iterator[None]:
 @contextmanager
 def cached(home: Path) -> Iterator[Path]:
     """Lend a folder for results inside `home`, which is in the cache. Damage empties it."""
-    with pruning.kept_away(progress.say):
+    with locks.cache_in_use():
         with cache.writing():
             home.mkdir(parents=True, exist_ok=True)
-        with cache.locked(home), digests.guarded(home, ["results"], "measured"):
+        with locks.locked(home), digests.guarded(home, ["results"], "measured"):
             yield home / "results"
 
 
@@ -119,15 +118,13 @@ def _keep_kconfigs(lock: Lock, folder: Path) -> None:
             write_atomically(kconfig_path(folder, kernel), data)
 
 
-def run_plan(
-    plan: Plan, folder: Path, options: sources.Options, resolved: Lock | None = None
-) -> Run:
+def run_plan(plan: Plan, folder: Path, options: Options, resolved: Lock | None = None) -> Run:
     """Start or resume a run. A caller that has `resolved` the plan's names passes that lock."""
-    with pruning.kept_away(progress.say):
+    with locks.cache_in_use():
         return _run_plan(plan, folder, options, resolved)
 
 
-def _run_plan(plan: Plan, folder: Path, options: sources.Options, resolved: Lock | None) -> Run:
+def _run_plan(plan: Plan, folder: Path, options: Options, resolved: Lock | None) -> Run:
     lock = stored_lock(folder, plan)
     if lock:
         progress.say(f"Resuming the run in {folder}, with the kernels it began with.")
@@ -152,3 +149,14 @@ def _run_plan(plan: Plan, folder: Path, options: sources.Options, resolved: Lock
             if not stored and not measurer.folder.exists():
                 (folder / LOCK_NAME).unlink()
             raise
+
+
+def store_imported(run: Run, folder: Path) -> None:
+    with held(folder):
+        if any(folder.iterdir()):
+            raise InputError(f"{folder} is not empty. Choose a new folder with --out.")
+        for number, boot in enumerate(run.boots):
+            path = folder / BOOTS_FOLDER / f"{number:04}.boot.json"
+            write_atomically(path, msgspec.json.encode(boot))
+        # Last, so that an interrupted import is never read as a run.
+        write_atomically(folder / LOCK_NAME, msgspec.json.format(msgspec.json.encode(run.lock)))

@@ -11,13 +11,14 @@ from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Config, Kernel, Variant
 
 from .. import targets
-from ..kernels import sources
+from ..kernels import Options, sources
+from ..kernels.build import compatibility, compiler
 from ..spec import attaching, configs
+from ..spec.configs import Change
 from ..spec.plan import Plan
 from . import applicability
 
 RUNNING = "running"
-Change = tuple[Config, ...]
 
 
 def name_of(kernel: str, change: Change) -> str:
@@ -29,22 +30,17 @@ def require_single(name: str) -> None:
         raise InputError(f"{name} is several kernels. Name one, such as debian:6.12.")
 
 
-def with_recipe(options: sources.Options, plan: Plan) -> sources.Options:
-    if plan.target.startswith(targets.SSH):
-        from ..targets.lab import localconfig
-
-        machine = localconfig.machine(plan.target, plan.lab)
-        options = replace(options, machine=machine, kconfig=machine.kconfig)
+def with_recipe(options: Options, plan: Plan) -> Options:
+    options = targets.get(plan.target).suited(options, plan.lab)
     kconfig, cc = plan.kconfig or options.kconfig, plan.cc or options.cc
     return replace(options, kconfig=kconfig, fragments=plan.fragments, cc=cc)
 
 
-def with_compiler(options: sources.Options, names: Iterable[str]) -> sources.Options:
+def with_compiler(options: Options, names: Iterable[str]) -> Options:
     """Settle on one compiler for all these kernels, or it would be a difference between them."""
     built = [name for name in dict.fromkeys(names) if sources.builds(name)]
     if not (built or options.cc):
         return options
-    from ..kernels.build import compatibility, compiler
     from ..kernels.sources import git
 
     if options.cc:
@@ -64,12 +60,10 @@ def with_compiler(options: sources.Options, names: Iterable[str]) -> sources.Opt
     return replace(options, cc=chosen.command)
 
 
-def as_built(options: sources.Options, kernel: Kernel) -> sources.Options:
+def as_built(options: Options, kernel: Kernel) -> Options:
     """Return the options with which a kernel that the cache has lost comes out the same."""
     if not kernel.build:
         return options
-    from ..kernels.build import compiler
-
     if (now := compiler.named(kernel.build.cc)).banner != kernel.build.compiler:
         raise InputError(
             f"{kernel.name} was built by {kernel.build.compiler}, and {now.command} is now "
@@ -82,7 +76,7 @@ def debian_source(name: str) -> str:
     return re.sub("^debian:", "debian-source:", name)
 
 
-def source_of(name: str, changes: list[Change], plan: Plan, options: sources.Options) -> str:
+def source_of(name: str, changes: list[Change], plan: Plan, options: Options) -> str:
     """Return where all variants of `name` come from. If one is built, its baseline is too."""
     own_recipe = plan.kconfig or plan.fragments
     wants_build = own_recipe or any(config.needs_build() for c in changes for config in c)
@@ -99,9 +93,7 @@ def source_of(name: str, changes: list[Change], plan: Plan, options: sources.Opt
     return name
 
 
-def like_debian(
-    options: sources.Options, name: str, source: str, changes: list[Change]
-) -> sources.Options:
+def like_debian(options: Options, name: str, source: str, changes: list[Change]) -> Options:
     """Give a small build that stands in for Debian's the features that shipped configs switch."""
     asked = any(c.name in configs.names() and not c.attach for change in changes for c in change)
     if source == name or not asked or options.kconfig != "small" or "causes" in options.fragments:
@@ -109,14 +101,21 @@ def like_debian(
     return replace(options, fragments=("causes", *options.fragments))
 
 
-def kernels_of(name: str, source: str, change: Change, options: sources.Options) -> list[Kernel]:
+def kernels_of(name: str, source: str, change: Change, options: Options) -> list[Kernel]:
     builds = tuple(config for config in change if config.needs_build())
     found = sources.resolve(source, replace(options, configs=builds))
     return found if source == name else [structs.replace(kernel, name=name) for kernel in found]
 
 
+def require_known_targets(change: Iterable[Config]) -> None:
+    for config in change:
+        for name in config.blind | config.partly_blind:
+            targets.get(name)
+
+
 def make(kernel: Kernel | None, change: Change, target: str, cmdline: str) -> Variant:
     attaching.require_one(change)
+    require_known_targets(change)
     change = applicability.expanded(change, kernel, target, cmdline)
     reasons = (applicability.why_not(config, kernel, target) for config in change)
     return Variant(

@@ -7,6 +7,7 @@ from pathlib import Path
 from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.formats.records import Attach, Config, Program
 
+from ..host import program_cache
 from . import catalog
 
 OBJECT_NAME = "object.o"
@@ -49,8 +50,6 @@ def _fault(path: Path) -> str:
 
 def of_object(name: str) -> Config:
     """Return the config of a BPF object, of which the cache now has a copy."""
-    from ..host import program_cache
-
     path = Path(name).expanduser()
     try:
         fault = _fault(path)
@@ -66,15 +65,11 @@ def of_object(name: str) -> Config:
 
 
 def copy_of(attach: Attach) -> Path:
-    from ..host import program_cache
-
     return program_cache.folder(Program(sha256=attach.sha256)) / OBJECT_NAME
 
 
 def restore(attach: Attach) -> None:
     """Copy a run's object into the cache again, if that has lost it."""
-    from ..host import program_cache
-
     copy = Program(sha256=attach.sha256)
     if attach.object and not program_cache.has(copy):
         of_object(attach.object)

@@ -13,10 +13,11 @@ from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.base.inputs import MIB
 from kerndrift_analysis.formats.records import Attach, Check, Config, Environment
 
-from .. import targets
 from ..host.paths import data_dir
 from . import attaching, limits, tomlfile
 
+Change = tuple[Config, ...]
+"""The configs of one variant."""
 DEFAULT = "default"
 APPEND = "append="
 _OPTION = r"CONFIG_\w+"
@@ -151,8 +152,6 @@ def _validate(config: Config, path: Path) -> None:
         raise InputError(
             f"config {path} changes nothing. Give it a cmdline, knobs, kconfig or patches."
         )
-    for target in config.blind | config.partly_blind:
-        targets.check_name(target)
     for option, value in (config.kconfig | config.otherwise).items():
         if not re.fullmatch(_OPTION, option) or not re.fullmatch(r"[ -~]+", value):
             raise InputError(f'config {path} has a bad option {option}. Write CONFIG_NAME = "y".')

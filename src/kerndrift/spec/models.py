@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from kerndrift_analysis.base.errors import InputError, suggest
-from kerndrift_analysis.compare.model import EVENTS, INSTRUCTION, Model
+from kerndrift_analysis.compare.model import INSTRUCTION, Model
+from kerndrift_analysis.formats.metrics import EVENTS
 
 from ..host.paths import data_dir
 from . import tomlfile

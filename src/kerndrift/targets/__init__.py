@@ -1,27 +1,25 @@
-"""Where a variant runs. A target is a module here that defines `TARGET`."""
+"""Where a variant runs. A target is a module here whose `TARGET` is a subclass of Target."""
 
+import functools
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from importlib import import_module
-from pathlib import Path
-from typing import Protocol
 
-from kerndrift_analysis.base.errors import InputError, WorkError, suggest
-from kerndrift_analysis.formats.records import Boot, Kernel, Request
+from kerndrift_analysis.base import discovery
+from kerndrift_analysis.base.errors import HostFault, InputError, suggest
+from kerndrift_analysis.base.errors import WorkError as WorkError
+from kerndrift_analysis.formats.metrics import is_exact
+from kerndrift_analysis.formats.records import Boot, Kernel, Request, Settings, Task, Variant
 
+from ..kernels import Options
 from ..spec.plan import Lab
 
-SSH = "ssh://"
+AUTO = "auto"
 
 
 class Stopped(Exception):
     """The run is being abandoned, so this boot says nothing about its kernel."""
-
-
-class HostFault(WorkError):
-    """This machine spoiled a boot, which so says nothing about its kernel and leaves no record."""
 
 
 class QemuFailed(HostFault):
@@ -49,65 +47,82 @@ class Outcome:
     """By file name ending, such as `console.log`. The part before the dot is the kind."""
 
 
-class Target(Protocol):
-    metrics: tuple[str, ...]
-    exclusive: bool
-    """Whether a boot needs the machine alone, as any timed one does."""
-    first_boots: int
-    most_boots: int
+class Target:
+    """Code asks a target what it can do, and never for its name. A subclass says what differs."""
+
+    metric = "time"
+    """The primary one of its boots."""
+    boots_kernels = True
+    """If not, it measures the kernel that this machine is running."""
+    remote = False
+    """It is one machine elsewhere, and is named as NAME://HOST."""
+    company = 1
+    """How many timed boots can take turns, slice by slice."""
+    first_boots = 5
+    most_boots = 20
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @property
+    def counts(self) -> bool:
+        """Whether its boots can run side by side, and be reused. A timed one runs alone."""
+        return is_exact(self.metric)
+
+    def settle(self, kernel: Kernel, probe: bool = True) -> str:
+        """Return the target that this name stands for. Without `probe`, nothing is booted."""
+        return self.name
+
+    def suited(self, options: Options, lab: Lab) -> Options:
+        """Return the options with which kernels come out fit for it."""
+        return options
+
+    def hold(self, lab: Lab) -> AbstractContextManager[object]:
+        """Keep it for one run, if it has a machine to claim and to clean up."""
+        return nullcontext()
+
+    def obstacle(self, kernel: Kernel) -> str:
+        """Try anew whether this machine can offer it. Return why not, or ""."""
+        return ""
 
     def prepare(self, request: Request, watch: Watch, say: Callable[[str], None]) -> None:
         """Do what the request's kernel needs once, or raise InputError."""
-
-    def command(self, request: Request) -> list[str]:
-        """Return what `perform` would run, for people to read."""
+        return
 
     def identity(self, request: Request) -> object:
         """Return plain data that determines the outcome, or None if chance has a part in it."""
+        return None
 
-    def perform(self, request: Request, watch: Watch) -> Outcome: ...
+    def command(self, request: Request) -> list[str]:
+        """Return what `perform` would run, for people to read."""
+        raise NotImplementedError
+
+    def perform(self, request: Request, watch: Watch) -> Outcome:
+        raise NotImplementedError
+
+
+def _kind(module: str) -> type[Target]:
+    kind: type[Target] = discovery.load(__name__, module).TARGET
+    return kind
 
 
 def names() -> list[str]:
-    stems = sorted(path.stem for path in Path(__file__).parent.glob("[!_]*.py"))
-    return [f"{SSH}HOST" if stem == "ssh" else stem for stem in stems]
+    return [m + "://HOST" * _kind(m).remote for m in discovery.names(__name__, folders=False)]
 
 
-def check_name(name: str) -> None:
-    if name.startswith(SSH):
-        from .lab import address
-
-        address.parse(name)
-    elif name not in (valid := ["auto", *names()]):
-        hint = suggest(name, valid, f"The targets are {', '.join(valid)}.")
-        raise InputError(f"no target is named '{name}'. {hint}")
-
-
+@functools.cache
 def get(name: str) -> Target:
-    check_name(name)
-    if name.startswith(SSH):
-        from . import ssh
-
-        return ssh.target(name)
-    target: Target = import_module(f"{__name__}.{name}").TARGET
-    return target
-
-
-def held(name: str, lab: Lab, say: Callable[[str], None]) -> AbstractContextManager[object]:
-    """Keep a target for one run. Only one that has a machine to claim and clean up defines it."""
-    hold = getattr(get(name), "hold", None)
-    return hold(lab, say) if hold else nullcontext()
+    module, address, _ = name.partition("://")
+    if module not in discovery.names(__name__, folders=False) or _kind(module).remote != bool(
+        address
+    ):
+        hint = suggest(name, names(), f"The targets are {', '.join(names())}.")
+        raise InputError(f"no target is named '{name}'. {hint}")
+    return _kind(module)(name)
 
 
-def choose(name: str, kernel: Kernel, say: Callable[[str], None], probe: bool = True) -> str:
-    """Settle `auto`: kvm where a guest really boots with it, else count."""
-    if name != "auto":
-        return name
-    from . import kvm
-
-    problem = kvm.problem(kernel, say) if probe else kvm.known_problem()
-    if problem:
-        say(f"Target count, which measures instructions and not time: {problem}.")
-    else:
-        say("Target kvm." if problem == "" else "Target kvm, if a trial guest boots with it.")
-    return "count" if problem else "kvm"
+def trial(target: str, kernel: Kernel | None, *benchmarks: str, seconds: float = 0) -> Request:
+    """Return a request that belongs to no run."""
+    variant = Variant(name=kernel.name if kernel else "", target=target, kernel=kernel)
+    tasks, settings = tuple(Task(name=name) for name in benchmarks), Settings(boot_timeout=seconds)
+    return Request(variant=variant, benchmarks=tasks, settings=settings, seed=0)

@@ -7,24 +7,13 @@ from msgspec import structs
 
 from kerndrift_analysis.formats.records import Kernel, Request
 
+from .. import x86
 from ..host.progress import say_once
 from ..kernels import store
 from ..workloads import payload
-from . import Outcome, Watch
+from . import Outcome, Target, Watch
 from .boot.process import MemoryFile
 from .qemu import binaries, guest, plugin
-
-# Haswell gets KPTI and retpolines, as the paper's machine did. The emulator has no PCID, INVPCID,
-# x2APIC or TSC deadline. With ERMS, copies go byte by byte, and take eight times as long here.
-_CPU = "Haswell-noTSX,-pcid,-x2apic,-tsc-deadline,-invpcid,-erms"
-_REPEATABLE = "nokaslr norandmaps tsc=reliable"
-# ITS makes a count depend on the alignment of the code. On one CPU a kernel would also patch out
-# the lock prefixes that real machines pay for.
-_STEADY = "indirect_target_selection=off noreplace-smp"
-_EMULATED = "cryptomgr.notests no_timer_check reboot=t"
-# A kernel that finds the local APIC spins for 0.2 s to calibrate its timer: 20 s of emulation.
-# Without an APIC, some PREEMPT_RT kernels loop in irq_work once they probe the PS/2 mouse.
-_FAST = "acpi=off pci=off nolapic i8042.noaux i8042.nokbd"
 
 # Why the fast boot did not start, for each kernel and parameters that the plain one then did.
 _only_plain: dict[tuple[str, str], str] = {}
@@ -33,15 +22,12 @@ _only_plain: dict[tuple[str, str], str] = {}
 def _bare(kernel: Kernel, parameters: str, seed: int, megabytes: int, plain: bool) -> guest.Machine:
     """The plain boot is that of a PC: the image as it was given, with ACPI, PCI and an APIC."""
     unpacked = None if plain else store.fast_image(kernel)
-    ours = [_REPEATABLE, _STEADY, _EMULATED, *[_FAST] * (not plain)]
+    ours = [x86.REPEATABLE, x86.STEADY, x86.EMULATED, *[x86.FAST] * (not plain)]
     return guest.Machine(
         qemu=binaries.counting(),
         image=unpacked or store.image(kernel),
         megabytes=megabytes,
-        options=(
-            *("-machine", "pc", "-cpu", _CPU, "-accel", "tcg", "-icount", "shift=0,sleep=off"),
-            *("-rtc", "clock=vm,base=2020-01-01", "-seed", str(seed)),
-        ),
+        options=(*x86.COUNTED_MACHINE, "-rtc", "clock=vm,base=2020-01-01", "-seed", str(seed)),
         parameters=" ".join([*ours, parameters]),
         boot_seconds=60 if unpacked else 180,
     )
@@ -69,9 +55,8 @@ def _reach(outcome: Outcome) -> tuple[bool, bool, int]:
     return boot.status == "ok", bool(boot.environment), len(boot.benchmarks)
 
 
-class Count:
-    metrics: tuple[str, ...] = ("instructions", "icount")
-    exclusive = False
+class Count(Target):
+    metric = "instructions"
     first_boots = 2
     most_boots = 8
 
@@ -100,7 +85,7 @@ class Count:
         assert request.variant.kernel
         hashes += plugin.symbols_sha256(request.variant.kernel)
         qemu = binaries.counting().version
-        return [self.command(request), payload.job(request), hashes, carried, qemu]
+        return [self.command(request), payload.job(request, slices=1), hashes, carried, qemu]
 
     def perform(self, request: Request, watch: Watch) -> Outcome:
         variant = request.variant
@@ -124,4 +109,4 @@ class Count:
         return replace(plain, boot=structs.replace(plain.boot, slow_boot=reason))
 
 
-TARGET = Count()
+TARGET = Count

@@ -2,50 +2,30 @@
 
 import functools
 import re
-from collections.abc import Callable, Sequence
 
 from kerndrift_analysis.base.errors import WorkError
-from kerndrift_analysis.formats.records import Environment, Request, Settings, Variant
+from kerndrift_analysis.formats.records import Environment, Request
 
 from ..host.paths import binary
 from ..workloads import payload
-from . import Outcome, Watch
+from . import Outcome, Target, Watch, get, trial
 from .boot import process
 from .boot.process import MemoryFile
 
-MOST_AT_THE_TURNSTILE = 8
 _TURNSTILE = MemoryFile()
 
 
-def may_join(request: Request, others: Sequence[Request]) -> bool:
-    """Return whether this boot can alternate with those, which a knob or a probe would reach."""
-    return len(others) < MOST_AT_THE_TURNSTILE and all(
-        one.variant.target == "local"
-        and one.seed == request.seed
-        and not one.variant.machine_wide()
-        for one in (request, *others)
-    )
-
-
-class Local:
-    metrics: tuple[str, ...] = ("time",)
-    exclusive = True
-    first_boots = 5
-    most_boots = 20
-
-    def prepare(self, request: Request, watch: Watch, say: Callable[[str], None]) -> None:
-        binary("kerndrift-bench")
+class Local(Target):
+    boots_kernels = False
+    company = 8
 
     def command(self, request: Request, job: str = "JOB") -> list[str]:
         return [str(binary("kerndrift-bench")), "--job", job]
 
-    def identity(self, request: Request) -> object:
-        return None
-
     def perform(self, request: Request, watch: Watch) -> Outcome:
         # The binary keeps its own time-outs. This one also covers its waits for the others.
         patience = process.patience(request, 30, counted=False)
-        patience = [max(patience) * MOST_AT_THE_TURNSTILE]
+        patience = [max(patience) * self.company]
         job = payload.job(request, turnstile=_TURNSTILE.fd)
         with MemoryFile(job) as file, MemoryFile() as out, MemoryFile() as errors:
             command, shared = self.command(request, file.path), [file, _TURNSTILE]
@@ -56,11 +36,9 @@ class Local:
         return Outcome(process.record(request, ending), {"console.log": ending.console})
 
 
-TARGET = Local()
+TARGET = Local
 
 
 @functools.cache
 def this_machine() -> Environment | None:
-    variant = Variant(name="", target="local")
-    nothing = Request(variant=variant, benchmarks=(), settings=Settings(), seed=0)
-    return TARGET.perform(nothing, Watch()).boot.environment
+    return get("local").perform(trial("local", None), Watch()).boot.environment

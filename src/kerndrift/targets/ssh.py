@@ -4,15 +4,16 @@ import functools
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Kernel, Request
 
 from ..host import cache
-from ..kernels import store
+from ..kernels import Options, store
 from ..spec.plan import Lab
-from . import Outcome, Watch
-from .lab import address
+from . import Outcome, Target, Watch
+from .lab import address, localconfig
 from .lab.connection import Connection
 from .lab.visit import Visit, visit
 
@@ -36,23 +37,25 @@ def _build_id(kernel: Kernel) -> str:
     return contents.build_id or ""
 
 
-class Ssh:
-    metrics: tuple[str, ...] = ("time",)
-    exclusive = True
-    first_boots = 5
-    most_boots = 20
+class Ssh(Target):
+    remote = True
 
     def __init__(self, name: str) -> None:
+        super().__init__(name)
         self._address = address.parse(name)
         self._visit: Visit | None = None
 
+    def suited(self, options: Options, lab: Lab) -> Options:
+        machine = localconfig.machine(self.name, lab)
+        return replace(options, machine=machine, kconfig=machine.kconfig)
+
     @contextmanager
-    def hold(self, lab: Lab, say: Callable[[str], None]) -> Iterator[None]:
+    def hold(self, lab: Lab) -> Iterator[None]:
         if self._visit:  # A search within a run would else wait for that run.
             yield
             return
         try:
-            with visit(Connection(self._address, lab.ssh_config), lab, say) as self._visit:
+            with visit(Connection(self._address, lab.ssh_config), lab) as self._visit:
                 yield
         finally:
             self._visit = None
@@ -72,14 +75,9 @@ class Ssh:
         once = f"boot once with: {request.variant.parameters() or 'its own parameters'}"
         return [*Connection(self._address).ssh(), f"kerndrift-bench --job JOB # after a {once}"]
 
-    def identity(self, request: Request) -> object:
-        return None
-
     def perform(self, request: Request, watch: Watch) -> Outcome:
         assert self._visit and request.variant.kernel
         return self._visit.boot(request, _build_id(request.variant.kernel), watch)
 
 
-@functools.cache
-def target(name: str) -> Ssh:
-    return Ssh(name)
+TARGET = Ssh

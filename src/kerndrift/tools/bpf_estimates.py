@@ -1,6 +1,5 @@
 """Running the estimator on a BPF object, with prices from a file or from kernels."""
 
-import argparse
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,20 +19,8 @@ class _PriceFile(msgspec.Struct):
     prices: list[Prices]
 
 
-def add_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("object", type=Path, metavar="OBJECT", help="what clang -O2 -g -target bpf made")
-    add("--prices", type=Path, metavar="FILE", help="a run or the JSON of bpf helpers; no boot")
-    add("--program", action="append", metavar="NAME", help="only this one (default: all)")
-    add("--contended", action="store_true", help="allow for a second CPU working on the maps")
-    bpf_prices.add_options(parser)
-
-
-def _programs(arguments: argparse.Namespace, prices: Sequence[Prices]) -> list[tuple[Program, ...]]:
-    path, whole = arguments.object, getattr(arguments, "whole_path", False)
-    request = msgspec.json.encode(
-        {"prices": prices, "contended": arguments.contended, "whole_path": whole}
-    )
+def _programs(path: Path, prices: Sequence[Prices], **how: bool) -> list[tuple[Program, ...]]:
+    request = msgspec.json.encode({"prices": prices, "contended": False, "whole_path": False} | how)
     done = subprocess.run([binary("kerndrift-estimate"), path], input=request, capture_output=True)
     if done.returncode < 0:
         raise InputError(f"{path} is so damaged that reading it crashed. Compile it again.")
@@ -42,7 +29,7 @@ def _programs(arguments: argparse.Namespace, prices: Sequence[Prices]) -> list[t
     return msgspec.json.decode(done.stdout, type=list[tuple[Program, ...]])
 
 
-def _stored(path: Path) -> list[Prices]:
+def stored_prices(path: Path) -> list[Prices]:
     if path.is_dir():
         found = bpf_prices.prices_in(runs.load(path))
     else:
@@ -56,31 +43,25 @@ def _stored(path: Path) -> list[Prices]:
     return found
 
 
-def _check_object(arguments: argparse.Namespace) -> None:
+def check_object(path: Path, wanted: Sequence[str]) -> None:
     """Refuse a bad object or program name before any kernel is booted for it."""
     free = Prices(variant="", unit="", instructions={}, helpers=())
-    names = [program.name for program in _programs(arguments, [free])[0]]
-    for name in arguments.program or ():
+    names = [program.name for program in _programs(path, [free])[0]]
+    for name in wanted:
         if name not in names:
-            raise InputError(
-                f"{arguments.object} has no program '{name}'. It has {', '.join(names)}."
-            )
+            raise InputError(f"{path} has no program '{name}'. It has {', '.join(names)}.")
 
 
-def estimates(arguments: argparse.Namespace) -> list[Estimate]:
-    if arguments.prices and (arguments.kernels or arguments.variants):
-        raise InputError("--prices takes the place of a kernel. Give one or the other.")
-    if arguments.program or not arguments.prices:
-        _check_object(arguments)
-    prices = _stored(arguments.prices) if arguments.prices else bpf_prices.measure(arguments)
-    for one in prices if arguments.contended else ():
+def estimates(
+    path: Path, prices: Sequence[Prices], wanted: Sequence[str], contended: bool, whole_path: bool
+) -> list[Estimate]:
+    for one in prices if contended else ():
         if not any(price.contended for price in one.helpers):
             raise InputError(
                 f"{one.variant} has no prices under contention. Measure on a timed target with "
                 "two CPUs, or leave out --contended."
             )
-    wanted = arguments.program
-    found = _programs(arguments, prices)
+    found = _programs(path, prices, contended=contended, whole_path=whole_path)
     return [
         Estimate(
             variant=one.variant,

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from kerndrift_analysis.formats.records import Environment, Request, Settings, Task, Variant
+from kerndrift_analysis.formats.records import Environment
 
 from .. import targets
 
@@ -91,12 +91,9 @@ def activity(machine: Environment) -> Iterator[Source]:
 
 def spread() -> Iterator[Source]:
     """Time the null system call in one process after another."""
-    variant, local = Variant(name="", target="local"), targets.get("local")
-    tasks = (Task(name="getpid"),)
-    request = Request(variant=variant, benchmarks=tasks, settings=Settings(), seed=0)
-    results = (
-        local.perform(request, targets.Watch()).boot.result("getpid") for _ in range(_TRIAL_BOOTS)
-    )
+    request = targets.trial("local", None, "getpid")
+    boots = (targets.get("local").perform(request, targets.Watch()) for _ in range(_TRIAL_BOOTS))
+    results = (outcome.boot.result("getpid") for outcome in boots)
     figures = [result.metrics["time"].value for result in results if result and result.metrics]
     if len(figures) > 1:
         noise = statistics.stdev(figures) / statistics.fmean(figures)

@@ -7,24 +7,24 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.formats.records import Program
 
+from .. import x86
 from ..host import cache, digests, program_cache
 from ..host.paths import cache_dir
-from ..kernels.mirror import package_index
-from ..kernels.mirror.package_index import Index, Package, PackageGone
-from ..kernels.sources import Options
+from ..kernels import Options, archives
+from ..kernels.mirror import Package, PackageGone, apt, package_index
+from ..kernels.mirror.package_index import Index
+from ..kernels.sources.debian import version_key
 
 _LIBRARY_PACKAGE = r"(?:lib|zlib)\S+"
-_LIBRARY = r"(usr/)?lib/x86_64-linux-gnu/[^/]+\.so[.\w]*"
-LOADER = "ld-linux-x86-64.so.2"
+_LIBRARY = rf"(usr/)?{x86.LIBRARIES}/[^/]+\.so[.\w]*"
 
 
-class _Fetched(Struct, frozen=True, kw_only=True):
-    format: int = 1
+class _Fetched(digests.Sealed, frozen=True, kw_only=True):
     program: Program
 
 
@@ -58,9 +58,6 @@ _refreshed: set[str] = set()
 
 def _packages(index: Index, names: set[str], suite: str) -> dict[str, Package]:
     """Return the libraries and the named packages of a suite as updated. "" is the stable one."""
-    from ..kernels.mirror import apt
-    from ..kernels.sources.debian import version_key
-
     releases = [one.suite for one in index.lists if one.suite != "sid" and "-" not in one.suite]
     suite = suite or (releases[-1] if releases else "sid")
     if suite not in (offered := [one.suite for one in index.lists]):
@@ -108,10 +105,7 @@ def _dynamic(path: Path) -> tuple[str, list[str]]:
 
 
 def _unpacked(wanted: str, index: Index, options: Options) -> Program:
-    from ..kernels import archives
-    from ..kernels.mirror import apt
-
-    if platform.machine() != "x86_64":
+    if platform.machine() != x86.MACHINE:
         options.say("These are x86-64 programs, so here they run only in guests.")
     suite = next((word for word in wanted.split() if ":" not in word), "")
     paths = [word.partition(":")[::2] for word in wanted.split() if ":" in word]
@@ -120,7 +114,7 @@ def _unpacked(wanted: str, index: Index, options: Options) -> Program:
     origin = ", ".join(f"{name} {packages[name].version}" for name in roots)
     options.say(f"Fetching {origin} with their libraries, once.")
     pattern = "|".join([_LIBRARY, *(re.escape(path.rstrip("?")) for _, path in paths)])
-    missing = {Path(path).name for _, path in paths if not path.endswith("?")} | {LOADER}
+    missing = {Path(path).name for _, path in paths if not path.endswith("?")} | {x86.LOADER}
     optional = {Path(path).name[:-1] for _, path in paths if path.endswith("?")}
     offered: dict[str, Path] = {}
     files: dict[str, Path] = {}

@@ -22,7 +22,7 @@ from kerndrift_analysis.formats.records import (
     Task,
 )
 
-from ..host import digests
+from ..host import digests, program_cache
 from ..host.paths import binary
 from ..spec import attaching, catalog, configs
 
@@ -91,8 +91,6 @@ def _guest_folder(program: Program) -> str:
 def _task(task: Task, booted: bool) -> dict[str, object]:
     fields: dict[str, object] = {"name": task.name, "size": task.size, "samples": task.samples}
     if program := task.program:
-        from ..host import program_cache
-
         folder = (
             _guest_folder(program) if booted or program.run else str(program_cache.folder(program))
         )
@@ -129,7 +127,7 @@ def job(request: Request, **extra: object) -> bytes:
         "format": FORMAT,
         "benchmarks": [_task(task, booted) for task in request.benchmarks],
         "knobs": variant.knobs(),
-        "slices": 1 if variant.target == "count" else settings.slices,
+        "slices": settings.slices,
         "k": settings.k,
         "tolerance": settings.tolerance,
         "timeout": settings.timeout,
@@ -173,10 +171,8 @@ def _programs(request: Request) -> list[Program]:
     return sorted({t.program for t in request.benchmarks if t.program}, key=lambda p: p.sha256)
 
 
-def carried(request: Request) -> dict[str, Entry]:
-    """Return the files of the request's apps and commands, and what any program expects."""
-    from ..host import program_cache
-
+def carried(request: Request, **extra: object) -> dict[str, Entry]:
+    """Return the binary and its job, and the files of apps and commands with what they expect."""
     entries: dict[str, Entry] = {}
     for program in _programs(request):
         home = PurePosixPath(_guest_folder(program))
@@ -186,7 +182,8 @@ def carried(request: Request) -> dict[str, Entry]:
     entries = _SURROUNDINGS | entries | _OPEN_TO_ALL if entries else {}
     if (attach := request.variant.attach()) and attach.object:
         entries[_guest_object(attach)] = Entry(attaching.copy_of(attach).read_bytes())
-    return entries
+    own = {"kerndrift-bench": Entry(binary("kerndrift-bench").read_bytes())}
+    return own | {"job.json": Entry(job(request, dir="/scratch", **extra))} | entries
 
 
 def initramfs(entries: Mapping[str, Entry]) -> bytes:

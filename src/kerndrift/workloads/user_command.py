@@ -13,6 +13,7 @@ from msgspec import structs
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Program
 
+from .. import x86
 from ..host import program_cache
 from ..spec.plan import Command
 
@@ -20,7 +21,6 @@ _LARGEST = 1 << 30
 _LONGEST_LINE = 8000
 _MOST_LINKS = 40
 _GUESTS_OWN = ("proc", "sys", "dev", "scratch", "init", "job.json", "kerndrift-bench")
-_X86_64 = b"\x3e\0"
 
 
 @dataclass
@@ -71,7 +71,7 @@ class _GuestFiles:
             raise InputError(f"the files of {self.name} are over 1 GiB with {named}. Name fewer.")
         with path.open("rb") as stream:
             start = stream.read(256)
-        if start.startswith(b"\x7fELF") and start[18:20] == _X86_64:
+        if start.startswith(b"\x7fELF") and start[18:20] == x86.ELF_MACHINE.to_bytes(2, "little"):
             self._take_libraries(path)
         elif start.startswith(b"#!") and os.access(path, os.X_OK):
             self._take_interpreter(os.fsdecode(start[2:].partition(b"\n")[0]).split(" "))

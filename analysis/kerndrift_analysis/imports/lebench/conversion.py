@@ -32,10 +32,7 @@ def _result(test: Test, figures: dict[Row, float | None]) -> Result:
             values |= {} if parent is None else {f"parent{suffix}": parent}
             values[f"child{suffix}"] = child
     # LEBench does not say whether its K-best converged.
-    metrics = {
-        name: Metric(unit="ns", better="lower", value=value, converged=True)
-        for name, value in values.items()
-    }
+    metrics = {name: Metric.of("time", value) for name, value in values.items()}
     if "time" not in metrics:
         reason = "the imported file has no K-best for it"
         return Result(

@@ -1,27 +1,15 @@
 """Accept a regression, so that it stays quiet; or list a history's regressions."""
 
 import argparse
-import re
-from collections.abc import Iterator
-from datetime import date
 from pathlib import Path
 
 import msgspec
 
 from kerndrift.host.progress import say
-from kerndrift.kernels.build.repo import Repo, open_repo
-from kerndrift.kernels.sources import git
-from kerndrift.nightly import ledger, messages, night
-from kerndrift.nightly.ledger import Acceptance, Regression
-from kerndrift_analysis.base.errors import InputError, suggest
-from kerndrift_analysis.base.text import printable, shell_path
-from kerndrift_analysis.formats.nights import NIGHT_NAME, Night, folder_of
-from kerndrift_analysis.formats.records import FORMAT
-from kerndrift_analysis.formats.runs import read_stored
+from kerndrift.nightly import acceptance, ledger, messages
+from kerndrift_analysis.base.text import printable
 
 from ..common import print_json
-
-_SHORTEST = 6
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,18 +21,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     history = arguments.history
-    if not night.names(history):
-        raise InputError(f"{history} holds no nights. Name the history folder of a nightly plan.")
-    known = ledger.load(history).regressions
-    blank = Acceptance(date=date.today().isoformat(), note=arguments.note)
-    for one in [_acceptance(name, known, history, blank) for name in arguments.names]:
-        ledger.write_json(history / ledger.ACCEPTED_FOLDER / f"{one.id or one.patch_id}.json", one)
-        say(f"Accepted {one.id}." if one.id else f"Accepted the patch {one.patch_id} in advance.")
+    acceptance.accept(history, arguments.names, arguments.note)
     accepted = ledger.acceptances(history)
-    states = [(one, any(a.covers(one) for a in accepted)) for one in known]
+    states = [
+        (one, any(a.covers(one) for a in accepted)) for one in ledger.load(history).regressions
+    ]
     if arguments.json:
         rows = [msgspec.structs.asdict(one) | {"accepted": state} for one, state in states]
-        print_json({"format": FORMAT, "regressions": rows, "acceptances": accepted})
+        print_json({"regressions": rows, "acceptances": accepted})
     elif not arguments.names:
         for row, state in states:
             word = "accepted" if state else "open"
@@ -52,36 +36,3 @@ def main(arguments: argparse.Namespace) -> int:
         if not states:
             say(f"{history} has no regressions.")
     return 0
-
-
-def _repositories(history: Path) -> Iterator[Repo]:
-    paths = (folder_of(history, name) / NIGHT_NAME for name in reversed(night.names(history)))
-    nights = (read_stored(path, Night) for path in paths if path.exists())
-    last = next(filter(night.has_figures, nights), Night(name=""))
-    heads = (series.head.pinned for series in last.series if series.head.pinned.startswith("git:"))
-    return map(open_repo, dict.fromkeys(git.split(head)[0] for head in heads))
-
-
-def _acceptance(
-    typed: str, known: list[Regression], history: Path, blank: Acceptance
-) -> Acceptance:
-    name = typed.lower()
-    if not re.fullmatch(rf"[0-9a-f]{{{_SHORTEST},64}}", name):
-        raise InputError(
-            f"'{typed}' is no id, commit or patch-id. Give at least {_SHORTEST} of its digits."
-        )
-    found = [r for r in known if any(n.startswith(name) for n in (r.id, r.commit, r.patch_id))]
-    if len({one.patch_id or one.id for one in found}) > 1:
-        raise InputError(f"{typed} fits {found[0].id} and {found[-1].id}. Give one of these.")
-    patch = ""
-    for repo in () if found else _repositories(history):
-        if commit := repo.find(name):
-            patch = ledger.patch_id(repo, commit)
-            found = [one for one in known if one.patch_id == patch]
-    if found:
-        return msgspec.structs.replace(blank, id=found[-1].id, patch_id=found[-1].patch_id)
-    if not patch and len(name) not in (40, 64):
-        listing = f"See kerndrift accept {shell_path(history)}."
-        hint = suggest(name, [one.id for one in known], listing)
-        raise InputError(f"{history} knows no regression or commit {typed}. {hint}")
-    return msgspec.structs.replace(blank, patch_id=patch or name)

@@ -1,27 +1,26 @@
 """Split a gap among the known causes of slowdown, or show what each costs one kernel."""
 
 import argparse
-import functools
-from pathlib import Path
 
 from msgspec import structs
 
+from kerndrift import targets
 from kerndrift.host.progress import say
-from kerndrift.run import reporting, runfolder
+from kerndrift.run import runfolder
 from kerndrift.run.variants import RUNNING
 from kerndrift.search import session
 from kerndrift.search.attribute import costing
-from kerndrift.spec import causes, models
-from kerndrift.spec.plan import Plan
+from kerndrift.search.attribute.attributor import Attributor
+from kerndrift.spec import models
 from kerndrift_analysis.base.errors import InputError
+from kerndrift_analysis.base.files import write_json
 from kerndrift_analysis.base.terminal import print_lines
 from kerndrift_analysis.search import attribution_text
 from kerndrift_analysis.search.attribution import Attribution
-from kerndrift_analysis.search.costs import Costs, costs
+from kerndrift_analysis.search.costs import Costs
 
 from .. import plan_options
 from ..common import EXIT_FAILED, positive, print_json, source_options
-from . import audit
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,41 +34,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     plan_options.add_measuring_options(parser, fixed_boots=False)
 
 
-def _is_modelled(arguments: argparse.Namespace) -> bool:
-    return bool(arguments.modelled or arguments.model)
-
-
-def _gap(plan: Plan, folder: Path, arguments: argparse.Namespace) -> Attribution:
-    model = models.load(arguments.model) if _is_modelled(arguments) else None
-    options = source_options(arguments)
-    with session.opened(plan, folder, options, model, session.ATTRIBUTION) as found:
-        return session.attribute(*found, budget=arguments.budget)
-
-
-def _costs(plan: Plan, folder: Path, arguments: argparse.Namespace) -> Costs:
-    if arguments.budget:
-        raise InputError("--budget limits the search of a gap. For one variant, use --max-boots.")
-    options, model = source_options(arguments), models.load(arguments.model)
-    running = functools.cache(lambda: audit.running_system(options).system)
-    plan, untried = costing.plan_for(plan, options, running)
-    run = runfolder.run_plan(plan, folder, options)
-    reporting.write_beside(folder, model, run)
-    found = costs(run, causes.load(), model, untried=untried, by_model=_is_modelled(arguments))
-    session.write_json(folder / session.ATTRIBUTION_NAME, found)
-    return found
-
-
 def main(arguments: argparse.Namespace) -> int:
     names = [name for name in (arguments.base, arguments.new) if name is not None]
     plan = plan_options.plan_from(arguments, variants=names, benchmarks=[arguments.benchmark])
-    if plan.target == "auto" and any(name.partition(",")[0] == RUNNING for name in names):
+    modelled, model = bool(arguments.modelled or arguments.model), models.load(arguments.model)
+    if plan.target == targets.AUTO and any(name.partition(",")[0] == RUNNING for name in names):
         plan = structs.replace(plan, target="local")
-    if _is_modelled(arguments):
-        if plan.target not in ("auto", "count"):
-            raise InputError("modelled cycles need costly events. Use --target count.")
+    elif plan.target == targets.AUTO and modelled:
         plan = structs.replace(plan, target="count")
-    folder = arguments.out or runfolder.new_name()
-    result = _gap(plan, folder, arguments) if names[1:] else _costs(plan, folder, arguments)
+    if modelled and not targets.get(plan.target).counts:
+        raise InputError("modelled cycles need costly events. Use --target count.")
+    folder, options = arguments.out or runfolder.new_name(), source_options(arguments)
+    result: Attribution | Costs
+    if names[1:]:
+        weights = model if modelled else None
+        with session.opened(plan, folder, options, weights, session.ATTRIBUTION) as ends:
+            result = Attributor(*ends, arguments.budget).run()
+    elif arguments.budget:
+        raise InputError("--budget limits the search of a gap. For one variant, use --max-boots.")
+    else:
+        result = costing.measure(plan, folder, options, model, modelled)
+    write_json(folder / "attribution.json", result)
     if arguments.json:
         print_json(result)
     elif isinstance(result, Costs):

@@ -1,16 +1,14 @@
 """Find the release, commit, Kconfig option or boot parameter that changed a benchmark."""
 
 import argparse
-from contextlib import AbstractContextManager
-from pathlib import Path
 
 from kerndrift.host.progress import say
 from kerndrift.kernels.build.repo import open_repo
 from kerndrift.run import runfolder
 from kerndrift.search import session
-from kerndrift.search.bisect.spaces import Point
-from kerndrift.search.prober import Prober
 from kerndrift.spec import models
+from kerndrift.spec.plan import Plan
+from kerndrift_analysis.compare.model import Model
 from kerndrift_analysis.search.bisection_text import report
 
 from .. import plan_options
@@ -41,29 +39,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--budget", type=positive, metavar="BOOTS", help="in all (timed: 400; counted: no limit)")
 
 
-def open_session(
-    arguments: argparse.Namespace, good: str, bad: str, folder: Path
-) -> AbstractContextManager[tuple[Prober, Point, Point]]:
-    keys = {"variants": [good, bad], "benchmarks": [arguments.benchmark]}
-    plan = plan_options.plan_from(arguments, **keys)
-    model = models.load(arguments.model) if arguments.modelled or arguments.model else None
-    return session.opened(plan, folder, source_options(arguments), model)
+def wanted(arguments: argparse.Namespace, good: str, bad: str) -> tuple[Plan, Model | None]:
+    plan = plan_options.plan_from(arguments, variants=[good, bad], benchmarks=[arguments.benchmark])
+    return plan, models.load(arguments.model) if arguments.modelled or arguments.model else None
 
 
 def main(arguments: argparse.Namespace) -> int:
-    if arguments.source and arguments.good.startswith("debian:"):
-        open_repo(arguments.source.removeprefix("git:"))
-    folder = arguments.out or runfolder.new_name()
-    with open_session(arguments, arguments.good, arguments.bad, folder) as (prober, good, bad):
-        result = session.bisect(
-            prober,
-            good,
-            bad,
-            between=arguments.between,
-            source=arguments.source,
-            every=arguments.all,
-            budget=arguments.budget,
-        )
+    between, source = arguments.between, arguments.source
+    if source and arguments.good.startswith("debian:"):
+        open_repo(source.removeprefix("git:"))
+    folder, options = arguments.out or runfolder.new_name(), source_options(arguments)
+    plan, model = wanted(arguments, arguments.good, arguments.bad)
+    built = [*between, *filter(None, [source])]
+    with session.opened(plan, folder, options, model, between=built) as ends:
+        result = session.bisect(*ends, arguments.budget, arguments.all, between, source)
     if arguments.json:
         print_json(result)
     else:

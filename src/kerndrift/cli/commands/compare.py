@@ -11,8 +11,10 @@ from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.text import console, percent
 from kerndrift_analysis.compare import overheads_table, sides
 from kerndrift_analysis.compare.attachments import attachments
+from kerndrift_analysis.compare.attachments_text import print_attachments
 from kerndrift_analysis.compare.overheads import overheads
 from kerndrift_analysis.compare.verdicts import Comparison, compare
+from kerndrift_analysis.compare.verdicts_text import print_comparison
 from kerndrift_analysis.formats import runs
 from kerndrift_analysis.formats.runs import Run
 
@@ -69,9 +71,6 @@ def show(comparison: Comparison, shown: list[Run], arguments: argparse.Namespace
         added = {"runs": folders, "overheads": [one for own in costs for one in own]}
         print_json(msgspec.structs.asdict(comparison) | added | {"attachments": attached})
     else:
-        from kerndrift_analysis.compare.attachments_text import print_attachments
-        from kerndrift_analysis.compare.verdicts_text import print_comparison
-
         paired = {name for cell in comparison.comparisons for name in (cell.base, cell.new)}
         variants = shown[0].lock.variants if len(shown) == 1 else ()
         lone = [sides.Side.of(shown[0], v) for v in variants if v.name not in paired]

@@ -2,8 +2,6 @@
 
 import argparse
 
-from kerndrift_analysis.formats.records import FORMAT
-
 from ..common import print_json
 
 
@@ -16,7 +14,7 @@ def main(arguments: argparse.Namespace) -> int:
 
     script = completion.script(arguments.shell)
     if arguments.json:
-        print_json({"format": FORMAT, "shell": arguments.shell, "script": script})
+        print_json({"shell": arguments.shell, "script": script})
     else:
         print(script)
     return 0

@@ -10,9 +10,8 @@ from kerndrift.host.progress import say
 from kerndrift.spec import models
 from kerndrift_analysis import exports
 from kerndrift_analysis.base.errors import InputError
-from kerndrift_analysis.base.files import write_atomically
+from kerndrift_analysis.base.files import write_output
 from kerndrift_analysis.formats import runs
-from kerndrift_analysis.formats.records import FORMAT
 
 from ..common import percentage, print_json
 
@@ -81,19 +80,13 @@ def _export_trace(arguments: argparse.Namespace) -> int:
 
 
 def _deliver(arguments: argparse.Namespace, pieces: Iterable[bytes], notes: Sequence[str]) -> int:
-    out = arguments.out
-    if out and out.exists() and not out.is_file():
-        # A pipe or a device must be written to, not replaced.
-        with out.open("wb") as stream:
-            stream.writelines(pieces)
-    elif out:
-        write_atomically(out.resolve(), pieces)
+    if out := arguments.out:
+        write_output(out, pieces)
     for note in notes:
         say(note)
     if arguments.json:
         print_json(
             {
-                "format": FORMAT,
                 "export": arguments.format,
                 "file": out and str(out),
                 "text": None if out else b"".join(pieces).decode(),

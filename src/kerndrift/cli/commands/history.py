@@ -11,6 +11,7 @@ from kerndrift_analysis import history
 from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.base.text import console, percent, printable
 from kerndrift_analysis.formats.nights import NIGHTS_FOLDER, Night
+from kerndrift_analysis.history.findings_text import print_history
 
 from ..common import EXIT_LIMIT, percentage, print_json
 
@@ -67,8 +68,6 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print_json(result)
     else:
-        from kerndrift_analysis.history.findings_text import print_history
-
         print_history(console(), result)
     if arguments.fail_above is None or not result.totals:
         return 0

@@ -4,11 +4,13 @@ import argparse
 from collections.abc import Sequence
 from itertools import groupby
 
+from rich.table import Table
+
 from kerndrift.kernels import sources
 from kerndrift.spec import catalog, configs
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.text import console, plain
-from kerndrift_analysis.formats.records import FORMAT, Config
+from kerndrift_analysis.formats.records import Config
 
 from ..common import add_source_options, print_json, source_options
 
@@ -65,10 +67,8 @@ def main(arguments: argparse.Namespace) -> int:
         rows = [(kernel.name, "cached" * kernel.cached, kernel.origin) for kernel in kernels]
 
     if arguments.json:
-        print_json({"format": FORMAT, arguments.what: found})
+        print_json({arguments.what: found})
         return 0
-    from rich.table import Table
-
     table = Table.grid(padding=(0, 2))
     for last in (False, False, True):
         table.add_column(no_wrap=not last, overflow="fold")

@@ -2,8 +2,6 @@
 
 import argparse
 
-from kerndrift_analysis.formats.records import FORMAT
-
 from .. import parsers
 from ..common import print_json
 
@@ -31,7 +29,7 @@ def page() -> str:
 
 def main(arguments: argparse.Namespace) -> int:
     if arguments.json:
-        print_json({"format": FORMAT, "manual": page()})
+        print_json({"manual": page()})
     else:
         print(page(), end="")
     return 0

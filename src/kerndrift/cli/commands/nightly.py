@@ -6,14 +6,12 @@ from pathlib import Path
 
 from msgspec import structs
 
-from kerndrift.host import cache
 from kerndrift.host.progress import say
 from kerndrift.nightly import outbox
 from kerndrift.nightly.routine import Routine
 from kerndrift.run import reporting
 from kerndrift.spec import models
 from kerndrift.spec import plan as plans
-from kerndrift_analysis.base.errors import InputError, WorkError
 
 from .. import plan_options
 from ..common import EXIT_FAILED, EXIT_LIMIT, add_source_options, print_json, source_options
@@ -45,7 +43,10 @@ def main(arguments: argparse.Namespace) -> int:
         plan = structs.replace(plan, nightly=nightly)
     today = (arguments.date or date.today()).isoformat()
     if arguments.test_announcement:
-        return _test(plan, today, arguments.json)
+        test = outbox.send_test(plan.nightly, today)
+        if arguments.json:
+            print_json(test)
+        return 0
     report = Routine(plan, source_options(arguments), today).run()
     for line in report.failures:
         say(f"Failed: {line}")
@@ -64,20 +65,3 @@ def main(arguments: argparse.Namespace) -> int:
     if report.failures:
         return EXIT_FAILED
     return EXIT_LIMIT if any(one.regression for one in report.announcements) else 0
-
-
-def _test(plan: plans.Plan, today: str, json: bool) -> int:
-    if not (channels := outbox.channels(plan.nightly)):
-        raise InputError("the plan has nowhere to announce. Set command or webhook in [nightly].")
-    subject = "kerndrift: this is a test"
-    test = outbox.Announcement(
-        id="test", kind="test", night=today, subject=subject, text=f"{subject}\n"
-    )
-    with cache.scratch() as work:
-        outbox.queue(work, test)
-        if problems := list(outbox.deliver(work, test, channels)):
-            raise WorkError(f"{'; '.join(problems)}. Correct that in [nightly].")
-    say(f"Delivered through the {' and the '.join(channels)}.")
-    if json:
-        print_json(test)
-    return 0

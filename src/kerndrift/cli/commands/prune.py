@@ -3,15 +3,12 @@
 import argparse
 import math
 import re
-import time
-from contextlib import nullcontext
 from pathlib import Path
 
 from kerndrift.host import pruning
 from kerndrift.host.paths import cache_dir
 from kerndrift.host.progress import say
 from kerndrift_analysis.base.errors import InputError
-from kerndrift_analysis.formats.records import FORMAT
 
 from ..common import print_json
 
@@ -53,29 +50,18 @@ def main(arguments: argparse.Namespace) -> int:
         raise InputError("there is no bound to prune to. Add --older-than 30d or --max-size 20G.")
     age = _amount(arguments.older_than, _SECONDS, "--older-than 30d (h, d or w)")
     most = _amount(arguments.max_size, _BYTES, "--max-size 20G (K, M, G or T)")
-    with nullcontext() if arguments.dry_run else pruning.alone(say):
-        needed = {path for history in arguments.history for path in pruning.needed_by(history)}
-        everything = pruning.entries(say)
-        total = sum(entry.size for entry in everything)
-        doomed = list(pruning.chosen(everything, needed, time.time() - age, most, total))
-        if not arguments.dry_run:
-            pruning.remove(doomed)
-    kinds = {}
-    for kind in pruning.KINDS:
-        own = [entry.size for entry in doomed if entry.kind == kind]
-        had = sum(entry.size for entry in everything if entry.kind == kind)
-        kinds[kind] = {"removed": len(own), "freed_bytes": sum(own), "kept_bytes": had - sum(own)}
-    freed = sum(entry.size for entry in doomed)
-    if total - freed > most:
-        say(f"The histories need {_shown(total - freed)}, which is over --max-size.")
+    kinds = pruning.prune(age, most, arguments.history, arguments.dry_run)
+    freed = sum(row.freed_bytes for row in kinds.values())
+    if (kept := sum(row.kept_bytes for row in kinds.values())) > most:
+        say(f"The histories need {_shown(kept)}, which is over --max-size.")
     if arguments.json:
-        document = {"format": FORMAT, "cache": str(cache_dir()), "dry_run": arguments.dry_run}
-        print_json(document | {"freed_bytes": freed, "kept_bytes": total - freed, "kinds": kinds})
+        document = {"cache": str(cache_dir()), "dry_run": arguments.dry_run}
+        print_json(document | {"freed_bytes": freed, "kept_bytes": kept, "kinds": kinds})
         return 0
     verb = "would remove" if arguments.dry_run else "removed"
     for kind, row in kinds.items():
         print(
-            f"{kind:9} {verb} {row['removed']:6,} ({_shown(row['freed_bytes'])}), "
-            f"leaving {_shown(row['kept_bytes'])}"
+            f"{kind:9} {verb} {row.removed:6,} ({_shown(row.freed_bytes)}), "
+            f"leaving {_shown(row.kept_bytes)}"
         )
     return 0

@@ -4,26 +4,16 @@ import argparse
 import sys
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from kerndrift.host.progress import say
+from kerndrift.run import reporting
 from kerndrift.spec import models
-from kerndrift_analysis.base.errors import InputError, suggest
-from kerndrift_analysis.base.files import naming, write_atomically
-from kerndrift_analysis.formats.records import FORMAT
+from kerndrift_analysis.base.errors import InputError
+from kerndrift_analysis.base.files import write_output
 
 from ..common import print_json
 
-if TYPE_CHECKING:
-    from kerndrift_analysis.report.document import Report
-
 _FORMATS = ("html", "md", "svg", "png")
-_FIGURES = {
-    "map": "a run",
-    "costs": "a run with configs",
-    "machines": "two runs that share at least two variants",
-    "history": "a history",
-}
 _STANDARD_OUTPUT = Path("-")
 
 
@@ -32,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("runs", type=Path, nargs="+", metavar="RUN", help="a run, a history or a result file")
     add("--out", type=Path, metavar="FILE", help="where to write; - is standard output")
     add("--format", choices=_FORMATS, help="by default from the ending of FILE, or html")
-    add("--figure", choices=list(_FIGURES), help="which one svg and png show")
+    add("--figure", choices=list(reporting.FIGURES), help="which one svg and png show")
     add("--baseline", metavar="B", help="first, previous, a variant's name or a night's")
     add("--metric", metavar="M", help="of the heat map in md, svg and png: p99, 'modelled cycles'")
     add("--model", metavar="M", help="a cost model's name or file")
@@ -70,52 +60,15 @@ def _destination(arguments: argparse.Namespace, file_format: str) -> Path:
     return out if out and not out.is_dir() else named
 
 
-def _metric(report: "Report", asked: str | None) -> str:
-    offered = {lens.name: lens.name for sheet in report.sheets for lens in sheet.map.lenses}
-    cells = (c for sheet in report.sheets for c in sheet.map.views[0].comparison.comparisons)
-    offered = {cell.metric: "primary" for cell in cells if cell.metric} | offered
-    if asked and asked not in offered:
-        hint = suggest(asked, offered, f"They have {', '.join(offered) or 'none'}.")
-        raise InputError(f"these results have no metric '{asked}'. {hint}")
-    return offered[asked] if asked else "primary"
-
-
-def _laid_out(report: "Report", file_format: str, arguments: argparse.Namespace) -> bytes:
-    from kerndrift_analysis.report import html, markdown
-
-    metric = _metric(report, arguments.metric)
-    if file_format == "html":
-        return html.page(report).encode()
-    if file_format == "md":
-        return markdown.text(report, metric).encode()
-    name = arguments.figure or report.figures()[0]
-    if name not in report.figures():
-        raise InputError(
-            f"the figure '{name}' needs {_FIGURES[name]}. Name that, or another figure."
-        )
-    if not arguments.figure and (others := report.figures()[1:]):
-        say(f"This is the figure {name}. --figure also gives: {', '.join(others)}.")
-    from kerndrift_analysis.report import figures
-
-    return figures.draw(report, name, metric, file_format)
-
-
 def main(arguments: argparse.Namespace) -> int:
-    from kerndrift.run import reporting
-
     file_format = _format(arguments)
     out = _destination(arguments, file_format)
     report = reporting.gather(arguments.runs, models.load(arguments.model), arguments.baseline)
-    data = _laid_out(report, file_format, arguments)
+    data = reporting.laid_out(report, file_format, arguments.figure, arguments.metric)
     if out == _STANDARD_OUTPUT:
         sys.stdout.buffer.write(data)
-    elif out.exists() and not out.is_file():
-        # Replacing it would take away a device or a pipe, such as /dev/stdout.
-        with naming(out):
-            out.write_bytes(data)
-    else:
-        write_atomically(out.resolve(), data)
+    elif write_output(out, [data]):
         say(f"Wrote {out}")
     if arguments.json:
-        print_json({"format": FORMAT, "report": str(out), "headline": report.headline()})
+        print_json({"report": str(out), "headline": report.headline()})
     return 0

@@ -15,7 +15,7 @@ from kerndrift.spec import catalog, models
 from kerndrift.spec.plan import Plan
 from kerndrift_analysis.base.text import printable
 from kerndrift_analysis.compare.verdicts import compare_run
-from kerndrift_analysis.formats.records import FORMAT, Request
+from kerndrift_analysis.formats.records import Request
 
 from .. import plan_options
 from ..common import EXIT_FAILED, print_json, source_options
@@ -71,7 +71,7 @@ def _dry_run(plan: Plan, folder: Path, arguments: argparse.Namespace) -> int:
     requests = rounds.first_round(lock, plan)
     if arguments.json:
         boots = [{"request": request, "command": _command(request)} for request in requests]
-        print_json({"format": FORMAT, "variants": lock.variants, "boots": boots})
+        print_json({"variants": lock.variants, "boots": boots})
         return 0
     print(f"Benchmarks: {' '.join(task.name for task in lock.benchmarks)}")
     by_variant = defaultdict(list)

@@ -7,7 +7,6 @@ from kerndrift.host.progress import say
 from kerndrift_analysis import schemas
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.files import write_atomically
-from kerndrift_analysis.formats.records import FORMAT
 
 from ..common import print_json
 
@@ -31,5 +30,5 @@ def main(arguments: argparse.Namespace) -> int:
         say(f"Wrote {path}")
         files.append(str(path))
     if arguments.json:
-        print_json({"format": FORMAT, "files": files})
+        print_json({"files": files})
     return 0

@@ -8,19 +8,24 @@ from pathlib import Path
 
 from msgspec import structs
 
+from kerndrift import targets
 from kerndrift.host.progress import say
-from kerndrift.run import runfolder
+from kerndrift.run import executors, runfolder
+from kerndrift.run.variants import require_single
 from kerndrift.spec import catalog
+from kerndrift.spec.plan import Plan
 from kerndrift.tools import recording
-from kerndrift_analysis.base.errors import InputError, WorkError
+from kerndrift_analysis.base.errors import InputError, WorkError, suggest
 from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.base.terminal import print_lines
+from kerndrift_analysis.formats.records import Tracing
 from kerndrift_analysis.formats.runs import TRACE_NAME
 
 from .. import plan_options
-from ..common import EXIT_FAILED, percentage, positive, print_json
+from ..common import EXIT_FAILED, percentage, positive, print_json, source_options
 
 _POLL_SECONDS = 0.25
+_LIVE_MS = 250
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,6 +42,47 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--flush-every", type=positive, metavar="MS", help="also flush periodically")
     add("--flush-at", type=percentage, default=50, metavar="PERCENT", help="50; 0 is at the end")
     plan_options.add_measuring_options(parser, fixed_boots=False)
+
+
+def _tracing(arguments: argparse.Namespace) -> Tracing:
+    names = [name.strip() for name in arguments.subsystems.split(",") if name.strip()]
+    for name in names:
+        if name not in (valid := (*recording.SUBSYSTEMS, "none")):
+            hint = suggest(name, valid, f"Choose from {', '.join(valid)}.")
+            raise InputError(f"the kernel has no subsystem '{name}'. {hint}")
+    if not 16 <= arguments.buffer <= 1 << 24 or arguments.buffer.bit_count() != 1:
+        raise InputError(
+            f"bad --buffer {arguments.buffer}. Give a power of two from 16 to 16777216."
+        )
+    if arguments.flush_at > 100:
+        raise InputError(f"bad --flush-at {arguments.flush_at:g}. Give a percentage up to 100.")
+    return Tracing(
+        subsystems=tuple(name for name in recording.SUBSYSTEMS if name in names),
+        events=arguments.buffer,
+        flush_ms=min(arguments.flush_every or _LIVE_MS * arguments.live, 1 << 30),
+        flush_percent=round(arguments.flush_at),
+    )
+
+
+def _plan(arguments: argparse.Namespace) -> Plan:
+    keys: dict[str, object] = {"benchmarks": [arguments.source], "boots": 1, "slices": 1}
+    configs = ",".join(arguments.config or ())
+    if arguments.kernel:
+        require_single(arguments.kernel)
+        keys["variants"] = [",".join(filter(None, [arguments.kernel, configs]))]
+    elif (
+        arguments.target in (None, targets.AUTO) or not targets.get(arguments.target).boots_kernels
+    ):
+        target = "local" if arguments.target in (None, targets.AUTO) else arguments.target
+        keys |= {"target": target, "configs": [configs] * bool(configs)}
+    else:
+        raise InputError(f"target {arguments.target} boots a kernel. Name one with --kernel.")
+    plan = plan_options.plan_from(arguments, **keys)
+    if len(catalog.select([arguments.source], plan.commands)) > 1:
+        raise InputError(f"'{arguments.source}' is several benchmarks. Name one to trace.")
+    if not executors.get(plan.lab.executor).here:
+        raise InputError("a trace comes back to this machine as it grows. Use --executor local.")
+    return plan
 
 
 def _stored(arguments: argparse.Namespace) -> Path | None:
@@ -100,7 +146,8 @@ def main(arguments: argparse.Namespace) -> int:
         if arguments.live:
             reader.read(path)  # What is no trace is refused before anything is served.
     else:
-        plan, lock = recording.prepare(arguments, folder)
+        tracing, plan, options = _tracing(arguments), _plan(arguments), source_options(arguments)
+        lock = recording.prepare(plan, tracing, folder, options)
     with live.served(path, arguments.top) if arguments.live else nullcontext() as server:
         if server:
             say(f"Live timeline: {server.address}")
@@ -110,7 +157,7 @@ def main(arguments: argparse.Namespace) -> int:
                 say("Receiving until the program ends, or until Ctrl-C.")
                 recording.receive(connection, folder)
             elif not stored:
-                problems = recording.record(plan, lock, folder, arguments)
+                problems = recording.record(plan, lock, folder, options)
             elif server:
                 _await_end(path)
         except KeyboardInterrupt:

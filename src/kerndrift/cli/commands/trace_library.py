@@ -4,7 +4,6 @@ import argparse
 import shlex
 
 from kerndrift.host.paths import binary
-from kerndrift_analysis.formats.records import FORMAT
 
 from ..common import print_json
 
@@ -23,7 +22,7 @@ def main(arguments: argparse.Namespace) -> int:
     compiler = [str(binary("kerndrift-events"))]
     parts = {"flags": cflags + libs, "cflags": cflags, "libs": libs, "compiler": compiler}
     if arguments.json:
-        print_json({"format": FORMAT, "words": parts[arguments.part]})
+        print_json({"words": parts[arguments.part]})
     else:
         print(shlex.join(parts[arguments.part]))
     return 0

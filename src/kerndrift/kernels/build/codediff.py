@@ -11,6 +11,7 @@ from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
 
+from kerndrift import x86
 from kerndrift.host import cache
 from kerndrift_analysis.formats.profiles import canonical
 from kerndrift_analysis.formats.records import Kernel
@@ -18,8 +19,6 @@ from kerndrift_analysis.formats.records import Kernel
 from .. import image, store
 
 _WORD = 2**64
-_KERNEL_BASE = 0xFFFFFFFF80000000
-_PADDING = bytes.fromhex("cc 90 66 2e 0f 1f 00 40 44 80 84")
 _Key = tuple[str, int]
 """A name, and which of the symbols of that name it is."""
 
@@ -76,13 +75,13 @@ def _only_moved(old: Code, new: Code, key: _Key) -> bool:
     """Return whether every differing byte is part of an address of something that has moved."""
     first, second = old.functions[key], new.functions[key]
     length = min(len(first), len(second))
-    if first[length:].strip(_PADDING) or second[length:].strip(_PADDING):
+    if first[length:].strip(x86.PADDING) or second[length:].strip(x86.PADDING):
         return False
 
     def is_address(at: int) -> bool:
         a, b = (int.from_bytes(f[at : at + 4], "little", signed=True) for f in (first, second))
         origins = [(old.address_of[key] + at + 4, new.address_of[key] + at + 4)]
-        origins += [(0, 0), (_KERNEL_BASE, _KERNEL_BASE)]
+        origins += [(0, 0), (x86.KERNEL_BASE, x86.KERNEL_BASE)]
         return any(_same_thing(old, new, (x + a) % _WORD, (y + b) % _WORD) for x, y in origins)
 
     explained = 0

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from kerndrift import x86
 from kerndrift_analysis.base.errors import InputError
 
 DEFAULT = "gcc"
@@ -81,7 +82,7 @@ def named(typed: str) -> Compiler:
         )
     listing = _ask(command, "-dM", "-E", "-x", "c", os.devnull)
     macros = dict(re.findall(r"^#define (\w+) (\d+)$", listing, re.MULTILINE))
-    if not {"__GNUC__", "__x86_64__"} <= macros.keys():
+    if not {"__GNUC__", f"__{x86.MACHINE}__"} <= macros.keys():
         raise InputError(f"{command} is no gcc or clang for x86-64. Name one with --cc.")
     clang = macros.get("__clang_major__")
     banner = _ask(command, "--version").partition("\n")[0]
@@ -91,7 +92,8 @@ def named(typed: str) -> Compiler:
 def installed() -> list[Compiler]:
     """Return the gccs on PATH that work, under the names that distributions give them."""
     paths = (path for folder in os.get_exec_path() for path in Path(folder).glob("*gcc*"))
-    names = {p.name for p in paths if re.fullmatch(r"(x86_64-[\w-]+-)?gcc(-?[\d.]+)?", p.name)}
+    form = rf"({x86.MACHINE}-[\w-]+-)?gcc(-?[\d.]+)?"
+    names = {path.name for path in paths if re.fullmatch(form, path.name)}
     found = []
     for name in sorted(names, key=lambda name: (len(name), name)):
         with suppress(InputError):

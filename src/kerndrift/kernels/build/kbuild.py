@@ -1,6 +1,5 @@
 """Configuring and compiling a tree, incrementally, in the repository's folder of the cache."""
 
-import fcntl
 import functools
 import hashlib
 import os
@@ -16,11 +15,11 @@ from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
 
+from kerndrift import x86
 from kerndrift.host import cache, digests, locks
-from kerndrift.host.paths import binary, cache_dir
+from kerndrift.host.paths import cache_dir, tethered
 from kerndrift.host.progress import duration
-from kerndrift.targets import HostFault
-from kerndrift_analysis.base.errors import InputError
+from kerndrift_analysis.base.errors import HostFault, InputError
 from kerndrift_analysis.formats.records import Kernel
 
 from .. import store
@@ -75,7 +74,7 @@ def _digest(*parts: object) -> str:
 
 
 @dataclass(frozen=True)
-class _Workshop:
+class _BuildFolder:
     repo: Repo
     lock: int
     log: Path
@@ -104,17 +103,11 @@ class _Workshop:
             # config, which touches a header of every file and yet leaves most of them the same.
             env["CCACHE_NODEPEND" if reconfigured else "CCACHE_DEPEND"] = "1"
         jobs = f"-j{len(os.sched_getaffinity(0))}"
-        command = ["make", "-C", str(self.source), f"O={self.output}", "ARCH=x86_64", jobs]
+        command = ["make", "-C", str(self.source), f"O={self.output}", f"ARCH={x86.MACHINE}", jobs]
         with self.log.open("ab") as log:
             start = log.tell()
             process = subprocess.Popen(
-                [
-                    str(binary("kerndrift-tether")),
-                    str(os.getpid()),
-                    *command,
-                    *scripts.variables,
-                    *arguments,
-                ],
+                tethered(*command, *scripts.variables, *arguments),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -177,7 +170,7 @@ class _Workshop:
         last = self.output / "last.config"
         reconfigured = last.exists() and last.read_text() != resolved
         try:
-            self.make("bzImage", *goals, reconfigured=reconfigured)
+            self.make(Path(x86.IMAGE).name, *goals, reconfigured=reconfigured)
             last.write_text(resolved)
         except BuildFailed as failure:
             # What another version left behind can trip make, though never the compiler.
@@ -186,13 +179,11 @@ class _Workshop:
             shutil.rmtree(self.output)
             self.output.mkdir()
             (self.output / ".config").write_text(resolved)
-            self.make("bzImage", *goals)
+            self.make(Path(x86.IMAGE).name, *goals)
 
 
 @contextmanager
-def _workshop(
-    repo: Repo, tree: str, cc: Compiler, key: str, say: Callable[[str], None]
-) -> Iterator[_Workshop]:
+def _build_folder(repo: Repo, tree: str, cc: Compiler, key: str) -> Iterator[_BuildFolder]:
     if re.search(r"[^\w@+./~-]", str(repo.home.resolve()), re.ASCII):
         raise InputError(
             f"cannot build in {cache_dir()}: the kernel's makefiles allow no spaces, commas or "
@@ -201,10 +192,13 @@ def _workshop(
     log = repo.home / "logs" / f"{key[:16]}.log"
     with cache.writing(repo.home / "output"):
         log.parent.mkdir(parents=True, exist_ok=True)
-        with locks.locked(repo.home / "lock", fcntl.LOCK_EX, "another build", say) as lock:
+        with locks.locked(repo.home / "lock", "another build") as lock:
             log.write_bytes(b"")
-            with locks.shared(say), digests.guarded(repo.home, ("output", "index"), "built"):
-                yield _Workshop(repo, lock, log, cc, compatibility.line_of(repo, tree))
+            with (
+                locks.machine(alone=False),
+                digests.guarded(repo.home, ("output", "index"), "built"),
+            ):
+                yield _BuildFolder(repo, lock, log, cc, compatibility.line_of(repo, tree))
 
 
 def _definition(repo: Repo, tree: str, option: str) -> str | None:
@@ -234,40 +228,41 @@ def build(repo: Repo, tree: str, recipe: Recipe, label: str, say: Callable[[str]
     if kernel := store.recall(asked):
         return kernel
     compiler(recipe.cc)
-    with _workshop(repo, tree, named(recipe.cc), asked, say) as shop:
+    with _build_folder(repo, tree, named(recipe.cc), asked) as folder:
         say(
-            f"Building {label}" + ("" if shop.output.exists() else ", which takes minutes at first")
+            f"Building {label}"
+            + ("" if folder.output.exists() else ", which takes minutes at first")
         )
         started = time.monotonic()
         try:
-            repo.check_out(tree, shop.source)
+            repo.check_out(tree, folder.source)
         except GitError as error:
             raise InputError(f"cannot check out {label}: {error}. Mend that and repeat.") from error
-        resolved = shop.configure(recipe)
+        resolved = folder.configure(recipe)
         recipe.verify(resolved, functools.partial(_definition, repo, tree))
         # Different requests often resolve to one config.
         modular = recipe.with_modules and _MODULAR in resolved
-        made = _digest(tree, resolved, *shop.cc.identity, *["modules"] * modular)
+        made = _digest(tree, resolved, *folder.cc.identity, *["modules"] * modular)
         if not (kernel := store.recall(made)):
             # A kernel is known by its image, which must so differ when only a module does.
             goals = ("modules", f"KBUILD_BUILD_HOST=kerndrift-{made[:16]}") if modular else ()
-            shop.compile(resolved, *goals)
+            folder.compile(resolved, *goals)
             kernel = store.add(
-                shop.output / "arch/x86/boot/bzImage",
+                folder.output / x86.IMAGE,
                 label=label,
                 kconfig=resolved,
-                system_map=(shop.output / "System.map").read_text(),
+                system_map=(folder.output / "System.map").read_text(),
             )
             packed = store.fast_image(kernel)
-            if packed and _notes(packed) != _notes(shop.output / "vmlinux"):
+            if packed and _notes(packed) != _notes(folder.output / "vmlinux"):
                 raise InputError(
                     f"the image of {label} does not hold the kernel that was just linked. "
-                    f"Delete {shop.output} and the compiler's cache, and repeat the command."
+                    f"Delete {folder.output} and the compiler's cache, and repeat the command."
                 )
             if modular:
-                shop.store_modules(kernel)
+                folder.store_modules(kernel)
             say(f"  built in {duration(time.monotonic() - started)}")
-        shop.log.unlink()
+        folder.log.unlink()
         store.remember(made, kernel)
         store.remember(asked, kernel)
     return kernel

@@ -14,8 +14,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from kerndrift.host import cache, digests, locks
-from kerndrift.host.paths import cache_dir
+from kerndrift.host import cache, digests
+from kerndrift.host.paths import cache_dir, slurm_node
 from kerndrift_analysis.base.errors import InputError, suggest
 
 _NO_SIDE_EFFECTS = (
@@ -74,7 +74,7 @@ class Repo:
     @property
     def home(self) -> Path:
         """Where it is built. Each Slurm node has its own, or all would wait for one lock."""
-        node = locks.slurm_node()
+        node = slurm_node()
         return self._common / "nodes" / node if node else self._common
 
     def run(

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from msgspec import structs
 
+from kerndrift import x86
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Build, Kernel
 
-from .. import store
-from ..sources import Options
+from .. import Options, store
 from . import compiler, kbuild, recipe
 from .repo import GitError, Repo
 
@@ -59,7 +59,7 @@ def built(repo: Repo, treeish: str, described: Kernel, options: Options) -> Kern
     """Fill in `described`, which has the kernel's names. One that fails to compile says so."""
     tree = repo.find(treeish, "tree")
     assert tree
-    if not repo.text("ls-tree", tree, "arch/x86/Kconfig"):
+    if not repo.text("ls-tree", tree, x86.KCONFIG):
         raise InputError(f"{described.origin} is not a Linux source tree. Name one.")
     label = ",".join([described.name, *(c.name for c in options.configs if c.needs_build())])
     tree = patched(repo, tree, described.name, options)

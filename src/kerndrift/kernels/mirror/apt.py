@@ -3,24 +3,25 @@
 The system's apt configuration still applies, for its proxies and logins, but not its hooks.
 """
 
-import fcntl
 import os
 import re
 import shutil
 import subprocess
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
 
+from kerndrift import x86
 from kerndrift.host import cache, digests
+from kerndrift.host.paths import cannot_write
 from kerndrift_analysis.base.errors import InputError
 
-from .package_index import ListDamaged, MirrorUnusable, NoMirror, Package, PackageGone, PackageList
+from . import ListDamaged, MirrorUnusable, NoMirror, Package, PackageGone, PackageList
 
 _HELPER = "/usr/lib/apt/apt-helper"
 _KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+_ENTRY = f"deb [arch={x86.DEBIAN} target=Packages]"
 _ALIASES = ("oldoldstable", "oldstable", "stable")
 _ABSENT = r"\b404\b|File not found|Failed to stat"
 _FULL = r"No space left on device|Disk quota exceeded|File too large"
@@ -64,16 +65,6 @@ class _Update:
     stale: list[_Target] = field(default_factory=list)
     """Verified on an earlier day; today's attempt failed."""
     problems: dict[str, str] = field(default_factory=dict)
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Wait until no other process updates `folder`. apt's own lock fails and does not wait."""
-    with cache.writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        with (folder / "lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            yield
 
 
 def update(
@@ -151,7 +142,7 @@ def download(package: Package, folder: Path, say: Callable[[str], None]) -> Path
     what = f"{package.name} {package.version}"
     say(f"Downloading {what} ({package.size / 1e6:.1f} MB)")
     if shutil.disk_usage(folder).free < package.size:
-        raise cache.cannot_write("No space left on device", folder / f"{package.name}.deb")
+        raise cannot_write("No space left on device", folder / f"{package.name}.deb")
     path = folder / f"{package.sha256}.deb"
     # For file:, apt would leave a link to the original and not a copy.
     url = re.sub(r"^file:", "copy:", package.url)
@@ -178,7 +169,7 @@ def _update(
     (state / "none").mkdir(parents=True, exist_ok=True)
     (state / "apt.conf").write_text(_SETTINGS)
     (state / "sources.list").write_text(
-        "".join(f"deb [arch=amd64 target=Packages] {uri} {suite} main\n" for uri, suite in suites)
+        "".join(f"{_ENTRY} {uri} {suite} main\n" for uri, suite in suites)
     )
     settings = {
         "Dir::State": state,
@@ -289,7 +280,7 @@ def _run(*command: str | Path, into: Path | None = None) -> tuple[int, str]:
     )
     output = os.fsdecode(done.stdout)
     if full := re.search(_FULL, output):
-        raise cache.cannot_write(full[0], into and cache.last_written(into))
+        raise cannot_write(full[0], into and cache.last_written(into))
     return done.returncode, output
 
 

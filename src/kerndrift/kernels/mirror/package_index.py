@@ -1,66 +1,30 @@
 """The compact list of a Debian mirror's kernel packages, and when it is read again."""
 
+import hashlib
 import os
 import time
 from collections.abc import Callable
 from pathlib import Path
 
-from msgspec import Struct
-
-from kerndrift.host import digests
+from kerndrift import x86
+from kerndrift.host import cache, digests, locks
 from kerndrift.host.paths import cache_dir
-from kerndrift_analysis.base.errors import InputError
 
-from ..sources import Options
+from .. import Options
+from . import MirrorUnusable, NoMirror, Package, PackageList, apt
 
-KEPT = r"linux-(?:(?:image|binary|base)-\d\S*-cloud-amd64|(?:config|source)-\d\S*)"
+KEPT = rf"linux-(?:(?:image|binary|base)-\d\S*-{x86.GUEST_FLAVOUR}|(?:config|source)-\d\S*)"
 _MAX_AGE_SECONDS = 24 * 3600
 _RETRY_SECONDS = 600
 
 
-class MirrorUnusable(InputError):
-    """No package can be had for now. Cached kernels still can."""
-
-
-class NoMirror(MirrorUnusable):
-    """This system has no Debian apt set-up, and no mirror was named."""
-
-
-class PackageGone(InputError):
-    """The mirror has dropped a package that its lists named."""
-
-
-class ListDamaged(PackageGone):
-    """A cached list is not as apt left it. Reading the mirror again mends that too."""
-
-
-class Package(Struct, frozen=True, kw_only=True):
-    name: str
-    version: str
-    suite: str
-    url: str
-    size: int
-    sha256: str
-    depends: str = ""
-
-
-class PackageList(Struct, frozen=True, kw_only=True):
-    """One suite's verified Packages file, as apt keeps it."""
-
-    suite: str
-    mirror: str
-    path: str
-
-
-class Index(Struct, frozen=True, kw_only=True):
-    format: int = 1
+class Index(digests.Sealed, frozen=True, kw_only=True):
     time: float
     lists: list[PackageList]
     packages: list[Package]
 
 
-class _Failure(Struct, frozen=True, kw_only=True):
-    format: int = 1
+class _Failure(digests.Sealed, frozen=True, kw_only=True):
     time: float
     message: str
 
@@ -91,11 +55,10 @@ def current(options: Options, insist: Callable[[], bool]) -> Index:
 
 def newer_than(moment: float, options: Options) -> Index:
     """Return an index read after `moment`, by this process or one that held the lock first."""
-    from . import apt
-
     folder = _folder(options)
     try:
-        with apt.locked(folder):
+        # apt's own lock fails and does not wait.
+        with cache.writing(folder), locks.locked(folder / "lock"):
             index = stored(options)
             if index and moment <= index.time <= time.time():
                 return index
@@ -119,7 +82,5 @@ def _mirror(options: Options) -> str | None:
 def _folder(options: Options) -> Path:
     name = "system"
     if mirror := _mirror(options):
-        import hashlib
-
         name = hashlib.sha256(os.fsencode(mirror.rstrip("/"))).hexdigest()[:16]
     return cache_dir() / "debian" / "mirrors" / name

@@ -4,59 +4,49 @@ Guests get the cloud flavour. A lab machine gets the one that suits it, with its
 """
 
 import functools
+import lzma
 import re
 import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec import Struct, structs
+from msgspec import structs
 
+from kerndrift import x86
 from kerndrift.host import cache, digests
 from kerndrift.host.paths import cache_dir
 from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.formats.records import Kernel
 
-from .. import store
-from ..mirror import package_index
-from ..mirror.package_index import (
-    Index,
+from .. import Options, archives, store
+from ..mirror import (
     ListDamaged,
     MirrorUnusable,
-    NoMirror,
     Package,
     PackageGone,
     PackageList,
+    apt,
+    package_index,
 )
-from . import Listing, Options
-
-__all__ = [
-    "NoMirror",
-    "available",
-    "fetch_package",
-    "lines",
-    "package_version",
-    "releases",
-    "resolve",
-]
+from ..mirror.package_index import Index
+from . import Listing, _packages
 
 # Signed images only: the unsigned twin is the same code under another hash, and is dropped from
 # the mirror sooner. The character after the line rules out linux-image-6.12-cloud-amd64, which
 # only depends on another package.
-_IMAGE = r"linux-(image|binary)-\d+\.\d+[.+]\S*-amd64"
+_IMAGE = rf"linux-(image|binary)-\d+\.\d+[.+]\S*-{x86.DEBIAN}"
 _VERSION = r"(\d+\.\d+)(\.\d+)?-"
 
 
-class _Cached(Struct, frozen=True, kw_only=True):
+class _Cached(digests.Sealed, frozen=True, kw_only=True):
     """Says which stored kernel a package held, so that it resolves without a mirror."""
 
-    format: int = 1
     package: Package
     sha256: str
 
 
-class _Download(Struct, frozen=True, kw_only=True):
-    format: int = 1
+class _Download(digests.Sealed, frozen=True, kw_only=True):
     sha256: str
 
 
@@ -88,6 +78,12 @@ def resolve(name: str, options: Options) -> list[Kernel]:
 def lines(options: Options) -> list[str]:
     """Return the lines that can be had now, oldest first: `["5.10", "6.1", ...]`."""
     return list(_select("all", _obtainable(options)))
+
+
+def some_lines(options: Options) -> list[str]:
+    if not (found := lines(options)):
+        raise InputError("the Debian mirror has no kernels. Name another with --mirror URL.")
+    return found
 
 
 def releases(options: Options) -> list[str]:
@@ -147,8 +143,6 @@ def fetch_package(name: str, options: Options, version: str | None = None) -> Pa
         return next(filter(_may_be_sound, paths), None)
 
     def download(index: Index) -> Path:
-        from ..mirror import apt
-
         kept = re.fullmatch(package_index.KEPT, name)
         packages = index.packages if kept else apt.scan(index.lists, re.escape(name))
         fitting = [p for p in packages if p.name == name and version in (None, p.version)]
@@ -188,7 +182,7 @@ def _may_be_sound(deb: Path) -> bool:
 
 
 def _flavour(options: Options) -> str:
-    return options.machine.flavour if options.machine else "cloud-amd64"
+    return options.machine.flavour if options.machine else x86.GUEST_FLAVOUR
 
 
 def _offered(index: Index, options: Options) -> list[Package]:
@@ -204,8 +198,6 @@ def _offered(index: Index, options: Options) -> list[Package]:
 
 @functools.cache
 def _scanned(lists: tuple[PackageList, ...], flavour: str, read_at: float) -> list[Package]:
-    from ..mirror import apt
-
     kernels = rf"(?:image|binary|base|modules)-\d\S*(?<!-cloud)(?<!-rt)-{flavour}"
     return apt.scan(list(lists), rf"linux-(?:{kernels}|config-\d\S*)")
 
@@ -248,9 +240,6 @@ def _obtain(package: Package, index: Index, options: Options) -> Kernel:
     if kernel and _is_complete(kernel, package.version, options):
         return kernel
 
-    from ..mirror import apt
-    from . import _packages
-
     def sibling(name: str) -> Package | None:
         same = (
             p for p in _offered(index, options) if (p.name, p.version) == (name, package.version)
@@ -277,11 +266,7 @@ def _obtain(package: Package, index: Index, options: Options) -> Kernel:
 
 
 def _kconfig(deb: Path, package: Package, flavour: str, work: Path) -> str | None:
-    import lzma
-
-    from .. import archives
-
-    wanted = rf"usr/src/linux-config-[^/]+/config\.amd64_none_{flavour}\.xz"
+    wanted = rf"usr/src/linux-config-[^/]+/config\.{x86.DEBIAN}_none_{flavour}\.xz"
     copies = archives.extract(deb, _origin(package), wanted, work).values()
     return next((lzma.decompress(copy.read_bytes()).decode() for copy in copies), None)
 

@@ -4,16 +4,16 @@ import re
 import subprocess
 from pathlib import Path
 
-from kerndrift.host import cache, digests
+from kerndrift.host import cache, digests, locks
 from kerndrift.host.paths import cache_dir
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Kernel
 
-from .. import archives
+from .. import Options, archives
 from ..build import tarball
 from ..build.repo import Repo, environment, open_repo
 from ..build.variant import built
-from . import Options, debian
+from . import debian
 
 BUILDS = True
 
@@ -52,7 +52,7 @@ def repository(wanted: str, options: Options) -> tuple[Repo, str]:
             tarball.import_into(work / "git", next(iter(found.values())), f"{package} {version}")
             digests.seal(work / "git")
             home.mkdir(parents=True, exist_ok=True)
-            with cache.locked(home):
+            with locks.locked(home):
                 if not _is_sound(path):
                     cache.replace_folder(work / "git", path)
     return open_repo(str(path)), version

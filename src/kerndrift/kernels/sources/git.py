@@ -8,10 +8,10 @@ from pathlib import Path
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Kernel
 
+from .. import Options
 from ..build.compatibility import Line, line_of
 from ..build.repo import Repo, open_repo
 from ..build.variant import built
-from . import Options
 
 BUILDS = True
 WORKTREE = "worktree"

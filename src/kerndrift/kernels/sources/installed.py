@@ -8,8 +8,8 @@ from kerndrift.host import digests
 from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.formats.records import Kernel
 
-from .. import store
-from . import Listing, Options, path
+from .. import Options, store
+from . import Listing, path
 
 ROOT = Path("/")
 

@@ -1,5 +1,6 @@
 """A path: a bzImage, a vmlinux, a build tree, a .deb, an .rpm or a folder of packages."""
 
+import hashlib
 import os
 import re
 from contextlib import suppress
@@ -7,16 +8,16 @@ from pathlib import Path
 
 from msgspec import structs
 
+from kerndrift import x86
 from kerndrift.host import cache, digests
 from kerndrift.host.progress import say_once
 from kerndrift_analysis.base import inputs
 from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.formats.records import Kernel
 
-from .. import archives, store
-from . import Options, source_names, split_checksum
+from .. import Options, archives, store
+from . import _packages, source_names, split_checksum
 
-_BZIMAGE = "arch/x86/boot/bzImage"
 _COMPRESSED = (".gz", ".xz", ".zst", ".bz2", ".lzma", ".lz4")
 _LARGEST_TEXT = 128 * inputs.MIB
 # Folders with nothing of the kernel proper, or with what the last steps of a build write.
@@ -67,7 +68,7 @@ def _add(path: Path, label: str, options: Options) -> Kernel:
         return _add_image(path, label)
     if not path.is_dir():
         raise InputError(f"{label} is not a file or a folder. Copy the kernel to a file first.")
-    if (path / _BZIMAGE).is_file() or (path / "vmlinux").is_file():
+    if (path / x86.IMAGE).is_file() or (path / "vmlinux").is_file():
         image = _built_image(path, options)
         if newer := _newer_source(path, image):
             options.say(
@@ -78,7 +79,7 @@ def _add(path: Path, label: str, options: Options) -> Kernel:
     packages = sorted(p for p in path.iterdir() if p.suffix in (".deb", ".rpm") and p.is_file())
     if not packages:
         raise InputError(
-            f"the folder {label} holds no {_BZIMAGE}, vmlinux, .deb or .rpm. "
+            f"the folder {label} holds no {x86.IMAGE}, vmlinux, .deb or .rpm. "
             "Run make there if it is a kernel tree, or name the image itself."
         )
     # A real machine's drivers are among Ubuntu's extra modules.
@@ -88,10 +89,6 @@ def _add(path: Path, label: str, options: Options) -> Kernel:
 
 
 def _add_packages(packages: list[Path], label: str, options: Options) -> Kernel:
-    import hashlib
-
-    from . import _packages
-
     for package in packages:
         archives.require_within_limit(package, label)
     # Hashing the packages takes a fraction of the time that unpacking them again would.
@@ -107,7 +104,7 @@ def _add_packages(packages: list[Path], label: str, options: Options) -> Kernel:
 
 def _add_image(image: Path, label: str) -> Kernel:
     plain = image.with_suffix("") if image.suffix in _COMPRESSED else image
-    if plain.match(_BZIMAGE):
+    if plain.match(x86.IMAGE):
         folder, suffix = image.parents[3], ""
     elif plain.name.startswith(("vmlinux", "vmlinuz")):
         folder, suffix = image.parent, plain.name[len("vmlinux") :]
@@ -125,7 +122,7 @@ def _add_image(image: Path, label: str) -> Kernel:
 
 def _built_image(tree: Path, options: Options) -> Path:
     """Return the tree's bzImage, unless a later `make vmlinux` has left it behind."""
-    bzimage, vmlinux = tree / _BZIMAGE, tree / "vmlinux"
+    bzimage, vmlinux = tree / x86.IMAGE, tree / "vmlinux"
     if not bzimage.is_file():
         return vmlinux
     if not vmlinux.is_file() or vmlinux.stat().st_mtime <= bzimage.stat().st_mtime:
@@ -166,7 +163,7 @@ def _companion(folder: Path, *names: str) -> str | None:
         # It may be absent, or for root's eyes only. The kernel boots without it.
         with suppress(OSError):
             try:
-                data = inputs.unpacked(inputs.read(path, _LARGEST_TEXT), _LARGEST_TEXT)
+                data = inputs.content(path, _LARGEST_TEXT)
                 return inputs.text(data, errors="replace")
             except inputs.Unreadable as error:
                 say_once(f"Warning: {path} is left out: {error}.")

@@ -1,6 +1,7 @@
 """A download with its checksum: `https://example.org/bzImage#sha256=HEX`."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec import structs
@@ -9,8 +10,8 @@ from kerndrift.host import cache, digests
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Kernel
 
-from .. import store
-from . import Options, split_checksum
+from .. import Options, archives, store
+from . import _packages, split_checksum
 
 _TIMEOUT_SECONDS = 30
 
@@ -37,9 +38,6 @@ def resolve(name: str, options: Options) -> list[Kernel]:
 
 
 def _fetch(url: str, checksum: str, options: Options) -> Kernel:
-    from .. import archives
-    from . import _packages
-
     if options.offline and not url.startswith("file:"):
         raise InputError(f"{url} is not cached. Go online to download it.")
     options.say(f"Downloading {url}")
@@ -61,7 +59,6 @@ def _fetch(url: str, checksum: str, options: Options) -> Kernel:
 
 
 def _download(url: str, path: Path) -> None:
-    from collections.abc import Iterator
     from http.client import HTTPException
     from urllib.error import HTTPError
     from urllib.parse import quote

@@ -1,9 +1,9 @@
 """Where and when boots happen. An executor is a module here that defines `EXECUTOR`."""
 
 from collections.abc import Sequence
-from typing import Protocol
 
-from kerndrift.spec.plan import Lab
+from kerndrift.kernels import Options
+from kerndrift.spec.plan import Lab, Plan
 from kerndrift_analysis.base import discovery
 from kerndrift_analysis.base.errors import InputError, suggest
 from kerndrift_analysis.formats.records import Request
@@ -11,17 +11,25 @@ from kerndrift_analysis.formats.records import Request
 from ..boot_files import BootFiles
 
 
-class Executor(Protocol):
-    """Serves one run, and puts the record of each boot on its records."""
+class Executor:
+    """Serves one run, and stores the record of each boot."""
 
-    def __init__(self, records: BootFiles, lab: Lab) -> None: ...
+    here = True
+    """Whether it boots on this very machine."""
+
+    def __init__(self, records: BootFiles, lab: Lab) -> None:
+        self._records, self._lab = records, lab
+
+    @staticmethod
+    def build_ahead(builds: list[tuple[str, Options]], plan: Plan, options: Options) -> None:
+        """Compile these all at once if it can, so that resolving finds them in the cache."""
 
     @staticmethod
     def check(lab: Lab, target: str) -> None:
         """Raise InputError if it is plain already that this cannot work."""
 
     def prepare(self, requests: Sequence[Request]) -> None:
-        """Get ready for these, and shelve the records that can be had without a boot."""
+        """Get ready for these, and store the records that can be had without a boot."""
 
     def perform(self, batch: Sequence[Request], title: str, exclusive: bool) -> None:
         """Boot each. An exclusive batch runs in order, alone, on the run's one timing machine."""

@@ -12,15 +12,14 @@ from msgspec import structs
 
 from kerndrift import targets
 from kerndrift.host import digests, progress
+from kerndrift.host.digests import key_of
 from kerndrift.host.paths import cache_dir
 from kerndrift.spec import catalog
-from kerndrift.targets import HostFault, Outcome, Watch, local
+from kerndrift.targets import Outcome, Watch
 from kerndrift.targets.boot import faults
-from kerndrift_analysis.base.errors import InputError, WorkError
+from kerndrift_analysis.base.errors import HostFault, InputError, WorkError
 from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.formats.records import FAILURES, Boot, Request
-
-from ..boot_files import key_of
 
 _T = TypeVar("_T")
 # Rough shares of a boot's duration, for the estimate of the time left.
@@ -44,7 +43,7 @@ def label(request: Request, boot: Boot) -> str:
 
 
 def is_timed(request: Request) -> bool:
-    return targets.get(request.variant.target).exclusive
+    return not targets.get(request.variant.target).counts
 
 
 def has_failure(boot: Boot) -> bool:
@@ -60,7 +59,11 @@ def turns(batch: Sequence[Request]) -> list[list[Request]]:
     """Group a timed batch, in order, into the boots that can take turns slice by slice."""
     groups: list[list[Request]] = []
     for request in batch:
-        if groups and local.may_join(request, groups[-1]):
+        group = [*groups[-1], request] if groups else []
+        alike = len({(one.variant.target, one.seed) for one in group}) == 1
+        fits = len(group) <= targets.get(request.variant.target).company
+        # A knob or a probe would reach the others too.
+        if alike and fits and not any(one.variant.machine_wide() for one in group):
             groups[-1].append(request)
         else:
             groups.append([request])

@@ -8,27 +8,23 @@ from contextlib import ExitStack, contextmanager, nullcontext
 
 from kerndrift import targets
 from kerndrift.host import locks, progress
+from kerndrift.host.digests import key_of
 from kerndrift.spec.plan import Lab
-from kerndrift.targets import HostFault, Watch
-from kerndrift.targets.local import MOST_AT_THE_TURNSTILE
-from kerndrift_analysis.base.errors import InputError
+from kerndrift.targets import Watch
+from kerndrift_analysis.base.errors import HostFault, InputError
 from kerndrift_analysis.base.files import growing
 from kerndrift_analysis.formats.records import Request
 from kerndrift_analysis.formats.runs import TRACE_NAME
 
-from ..boot_files import BootFiles, key_of
-from . import _boot, _ticket
+from ..boot_files import BootFiles
+from . import Executor, _boot, _ticket
 
 
-class Local:
+class Local(Executor):
     def __init__(self, records: BootFiles, lab: Lab) -> None:
-        self._records, self._lab = records, lab
+        super().__init__(records, lab)
         self._held = ExitStack()
         self._targets: set[str] = set()
-
-    @staticmethod
-    def check(lab: Lab, target: str) -> None:
-        pass
 
     def close(self) -> None:
         self._held.close()
@@ -42,7 +38,7 @@ class Local:
                 "be too. Add --executor slurm, or choose another --out."
             )
         for name in sorted({request.variant.target for request in requests} - self._targets):
-            self._held.enter_context(targets.held(name, self._lab, progress.say))
+            self._held.enter_context(targets.get(name).hold(self._lab))
             self._targets.add(name)
         each = {(r.variant.target, r.variant.kernel): r for r in requests}.values()
         with self._pool(exclusive=False) as (pool, stop):
@@ -66,9 +62,8 @@ class Local:
         """Lend workers, whose boots end as soon as the block is left."""
         stop = threading.Event()
         workers = self._lab.jobs or len(os.sched_getaffinity(0))
-        workers = MOST_AT_THE_TURNSTILE if exclusive else workers
-        held = (locks.alone if exclusive else locks.shared)(progress.say)
-        with held, ThreadPoolExecutor(workers) as pool:
+        workers = max(targets.get(name).company for name in self._targets) if exclusive else workers
+        with locks.machine(alone=exclusive), ThreadPoolExecutor(workers) as pool:
             try:
                 yield pool, stop
             finally:

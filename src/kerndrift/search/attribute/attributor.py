@@ -4,19 +4,14 @@ from collections.abc import Iterator
 
 from msgspec import structs
 
-from kerndrift import targets
-from kerndrift.kernels import store
-from kerndrift.spec import causes, configs, models
+from kerndrift.spec import causes, configs
 from kerndrift_analysis.audit.causes import System
 from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.compare import conditions
-from kerndrift_analysis.compare.verdicts import compare
-from kerndrift_analysis.explain import explanation
 from kerndrift_analysis.formats.records import Variant
 from kerndrift_analysis.search.attribution import Attribution, Gap, Other, Share, Untried
 
-from ..bisect import ends
-from ..bisect.spaces import Point
+from ..points import Point
 from ..prober import Prober
 from .candidates import Candidates
 from .gaps import GapOracle, Pair, Weight
@@ -39,17 +34,9 @@ def _how(trial: Trial[Point]) -> str:
 
 class Attributor:
     def __init__(self, prober: Prober, base: Point, new: Point, budget: int | None) -> None:
-        counts = not targets.get(prober.target).exclusive
         self.prober, self.ends = prober, (base, new)
-        self.oracle = GapOracle(
-            prober,
-            counts=counts,
-            margin=prober.lock.margin,
-            most_boots=prober.plan.max_boots,
-            budget=budget or (None if counts else _TIMED_BUDGET),
-            step=prober.step,
-        )
-        self.candidates = Candidates(Remover(prober.plan, self._look, self.ends), self.ends)
+        self.oracle = prober.oracle(GapOracle[Point], budget, _TIMED_BUDGET)
+        self.candidates = Candidates(Remover(prober.points.plan, self._look, self.ends), self.ends)
         self.loop = Loop(self.oracle, self.ends, self.candidates)
 
     def _look(self, point: Point) -> tuple[Variant, System]:
@@ -60,18 +47,18 @@ class Attributor:
     def run(self) -> Attribution:
         prober, loop = self.prober, self.loop
         for end in self.ends:
-            ends.variant_of(prober, end)
+            prober.points.end(end)
         loop.run()
         measured = self.oracle.boots_of(self.ends)
         for end in self.ends:
-            if end in prober.skipped and not loop.steps and not loop.others:
+            if end in prober.points.skipped and not loop.steps and not loop.others:
                 error = WorkError if prober.failures() else InputError
-                raise error(f"cannot measure {end.name}: {prober.skipped[end]}")
+                raise error(f"cannot measure {end.name}: {prober.points.skipped[end]}")
         result = Attribution(
             outcome=loop.outcome,
             reason=loop.reason,
             benchmark=prober.lock.benchmarks[0].name,
-            target=prober.target,
+            target=prober.points.target,
             unit=prober.unit,
             boots=self.oracle.boots,
             failures=prober.failures(),
@@ -83,7 +70,9 @@ class Attributor:
         result = structs.replace(result, gap=self._gap(self.ends, gap), notes=(*self._notes(),))
         if loop.pair[0] != loop.pair[1]:
             result = structs.replace(
-                result, explanation=self._explained(), explain=self.prober.explaining(*loop.pair)
+                result,
+                explanation=self.prober.explanation(*loop.pair),
+                explain=self.prober.explaining(*loop.pair),
             )
         if not gap.sign:
             return result
@@ -137,8 +126,8 @@ class Attributor:
         judged = {*self.loop.others, *self.loop.broken, *(s.move.cause for s in self.loop.steps)}
         yield from (one for one in self.candidates.untried.values() if one.cause not in judged)
         for cause, move in self.loop.broken.items():
-            point = next(point for point in move.after if point in self.prober.skipped)
-            yield Untried(cause=cause, reason=self.prober.skipped[point], variant=point.name)
+            point = next(point for point in move.after if point in self.prober.points.skipped)
+            yield Untried(cause=cause, reason=self.prober.points.skipped[point], variant=point.name)
 
     def _notes(self) -> Iterator[str]:
         base, new = map(self.prober.side, self.ends)
@@ -146,16 +135,6 @@ class Attributor:
         booted = {name for name, (_, trial) in self.loop.others.items() if trial}
         booted |= {step.move.cause for step in self.loop.steps}
         for cause in causes.load():
-            unseen = configs.load(cause.config).partly_blind.get(self.prober.target)
+            unseen = configs.load(cause.config).partly_blind.get(self.prober.points.target)
             if unseen and cause.name in booted:
                 yield f"{cause.name}: {unseen}"
-
-    def _explained(self) -> explanation.Explanation | None:
-        base, new = map(self.prober.side, self.loop.pair)
-        model = self.prober.model or models.load()
-        (cell,) = compare([(base, new)], [self.prober.run], model).comparisons
-        if cell.verdict == "missing" and cell.status == "failed":
-            return None
-        kernels = base.variant.kernel, new.variant.kernel
-        kconfigs = [store.kconfig(kernel) if kernel else None for kernel in kernels]
-        return explanation.explain(cell, base, new, model, kconfigs)[0]

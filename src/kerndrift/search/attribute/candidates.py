@@ -8,7 +8,7 @@ from kerndrift_analysis.audit.causes import Cause
 from kerndrift_analysis.formats.records import Config
 from kerndrift_analysis.search.attribution import Untried
 
-from ..bisect.spaces import Point
+from ..points import Point
 from .gaps import Pair
 from .loop import Move
 from .removals import Remover, is_append, may_have

@@ -1,5 +1,6 @@
 """The plan that shows what each cause costs a kernel: itself, and itself without each one."""
 
+import functools
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,17 +8,21 @@ from pathlib import Path
 
 from msgspec import structs
 
-from kerndrift.kernels import sources
-from kerndrift.run import resolve, rounds, variants
+from kerndrift import targets
+from kerndrift.kernels import Options
+from kerndrift.run import reporting, resolve, rounds, runfolder, variants
 from kerndrift.run.measure import Measurer
 from kerndrift.spec import causes, configs
 from kerndrift.spec.plan import Plan
+from kerndrift.tools import auditing
 from kerndrift_analysis.audit.causes import System, judge
 from kerndrift_analysis.base.errors import InputError
+from kerndrift_analysis.compare.model import Model
 from kerndrift_analysis.formats.records import Environment, Lock, Variant
 from kerndrift_analysis.search.attribution import Untried
+from kerndrift_analysis.search.costs import Costs, costs
 
-from ..bisect.spaces import Point
+from ..points import Point
 from .removals import Remover, system_of
 
 
@@ -53,15 +58,15 @@ class _Looks:
 
 
 def _listing(plan: Plan, points: Sequence[Point]) -> Plan:
-    if plan.target != "local":
+    if targets.get(plan.target).boots_kernels:
         return structs.replace(plan, variants=tuple(point.typed for point in points))
     changes = (point.typed.partition(",")[2] for point in points)
     return structs.replace(plan, variants=(), configs=tuple(filter(None, changes)))
 
 
-def _with_recipe(plan: Plan, given: Point, options: sources.Options) -> Plan:
+def _with_recipe(plan: Plan, given: Point, options: Options) -> Plan:
     """Settle what a Debian kernel is built with, which the causes' configs would else change."""
-    source = variants.source_of(given.kernel, [given.change], plan, sources.Options())
+    source = variants.source_of(given.kernel, [given.change], plan, Options())
     recipe = variants.with_recipe(options, plan)
     recipe = variants.like_debian(recipe, given.kernel, source, [configs.shipped()])
     return structs.replace(plan, fragments=recipe.fragments)
@@ -75,17 +80,18 @@ def _bases(lock: Lock, given: Point) -> dict[Point, Variant]:
 
 def plan_for(
     plan: Plan,
-    options: sources.Options,
+    options: Options,
     running: Callable[[], System],
 ) -> tuple[Plan, list[Untried]]:
     """Add to a plan of one variant what it is set against, and say which causes are left out."""
     given = Point(*configs.split_variant(plan.variants[0]))
-    if (given.kernel == variants.RUNNING) != (plan.target == "local"):
+    boots_kernels = targets.get(plan.target).boots_kernels
+    if (given.kernel == variants.RUNNING) == boots_kernels:
         raise InputError(
             f"target local measures only the kernel named {variants.RUNNING}, and no other target "
             "does. Change the kernel or --target."
         )
-    plan = plan if plan.target == "local" else _with_recipe(plan, given, options)
+    plan = _with_recipe(plan, given, options) if boots_kernels else plan
     lock = resolve.lock_plan(_listing(plan, [given]), options)
     bases = _bases(lock, given)
     if all(variant.unavailable for variant in bases.values()):
@@ -119,3 +125,11 @@ def plan_for(
     if len(points) == len(bases):
         plan = structs.replace(plan, boots=1)  # There is nothing to compare.
     return _listing(plan, points), untried
+
+
+def measure(plan: Plan, folder: Path, options: Options, model: Model, by_model: bool) -> Costs:
+    running = functools.cache(lambda: auditing.running_system(options).system)
+    plan, untried = plan_for(plan, options, running)
+    run = runfolder.run_plan(plan, folder, options)
+    reporting.write_beside(folder, model, run)
+    return costs(run, causes.load(), model, untried=untried, by_model=by_model)

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 
 from kerndrift.run import applicability, variants
 from kerndrift.spec import causes, configs
+from kerndrift.spec.configs import Change
 from kerndrift.spec.plan import Plan
 from kerndrift_analysis.audit.causes import Cause, System, judge
 from kerndrift_analysis.formats.records import Config, Environment, Variant
 
-from ..bisect.spaces import Point
+from ..points import Point
 
 
 def system_of(variant: Variant, environment: Environment | None = None) -> System:
@@ -30,7 +31,7 @@ def is_append(config: Config) -> bool:
     return config.name.startswith(configs.APPEND)
 
 
-def _in_order(change: Iterable[Config]) -> variants.Change:
+def _in_order(change: Iterable[Config]) -> Change:
     """Put the causes' configs in one order. The others keep theirs, which may matter."""
     places = {cause.config: place for place, cause in enumerate(causes.load())}
     return tuple(sorted(change, key=lambda c: (is_append(c), places.get(c.name, -1))))
@@ -53,7 +54,7 @@ class Remover:
         point = Point(kernel, _in_order(change))
         return self._known.get(point, point)
 
-    def unbooted(self, point: Point, change: variants.Change) -> System:
+    def unbooted(self, point: Point, change: Change) -> System:
         """Return what the point's kernel would be with other configs, as far as can be told."""
         variant, _ = self.look(point)
         return system_of(variants.make(variant.kernel, change, variant.target, self.plan.cmdline))

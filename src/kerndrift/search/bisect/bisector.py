@@ -1,44 +1,28 @@
 """One bisection: confirm the ends, find the steps, and confirm and explain the largest."""
 
-import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
 from msgspec import structs
 
-from kerndrift import targets
-from kerndrift.kernels import store
 from kerndrift.spec import configs, models
 from kerndrift_analysis.base.errors import WorkError
 from kerndrift_analysis.compare import conditions
 from kerndrift_analysis.compare.verdicts import compare
-from kerndrift_analysis.explain import explanation
 from kerndrift_analysis.search.bisection import Bisection, Change, FoundStep, Tried
 from kerndrift_analysis.stats.decide import Decision
 
 from ..oracle import BudgetSpent, Oracle
+from ..points import Point
 from ..prober import Prober
-from .spaces import Point, Space
+from .spaces import Space
 from .steps import Search, Step, moves, smallest_set
 
 # Counting every kernel of a list this short costs little, and shows steps that would cancel.
 _SURVEYED = 12
-_TIMED_BUDGET = 400
+TIMED_BUDGET = 400
 _OUTWEIGHED = 1.5
-
-
-def oracle_for(prober: Prober, budget: int | None, deadline: float = math.inf) -> Oracle[Point]:
-    counts = not targets.get(prober.target).exclusive
-    return Oracle(
-        prober,
-        counts=counts,
-        margin=prober.lock.margin,
-        most_boots=prober.plan.max_boots,
-        budget=budget or (None if counts else _TIMED_BUDGET),
-        step=prober.step,
-        deadline=deadline,
-    )
 
 
 def _change(decision: Decision) -> Change:
@@ -63,7 +47,7 @@ class Bisector:
         result = Bisection(
             benchmark=self.prober.lock.benchmarks[0].name,
             searched=self.space.kind,
-            target=self.prober.target,
+            target=self.prober.points.target,
             good=good.name,
             bad=bad.name,
             outcome="inconclusive",
@@ -86,7 +70,7 @@ class Bisector:
 
     def _conditions(self, result: Bisection) -> Iterator[str]:
         """Yield what differs, other than the kernel, between the ends and across each step."""
-        points = {point.name: point for point in self.prober.resolved}
+        points = {point.name: point for point in self.prober.points.resolved}
         pairs = [(result.good, result.bad), *((s.last_good, s.first_bad) for s in result.steps)]
         for good, bad in dict.fromkeys(pairs):
             if good in points and bad in points:
@@ -97,8 +81,10 @@ class Bisector:
     def _search(self, result: Bisection, good: Point, bad: Point) -> Bisection:
         ends = self.oracle.differ(good, bad)
         if not ends:
-            broken = good if good in self.prober.skipped else bad
-            raise WorkError(f"cannot measure the end {broken.name}: {self.prober.skipped[broken]}")
+            broken = good if good in self.prober.points.skipped else bad
+            raise WorkError(
+                f"cannot measure the end {broken.name}: {self.prober.points.skipped[broken]}"
+            )
         result = structs.replace(result, ends=_change(ends))
         if ends.verdict == "inconclusive":
             return structs.replace(result, reason=f"the ends may not differ: {ends.reason}")
@@ -131,7 +117,8 @@ class Bisector:
             result = structs.replace(result, notes=(*result.notes, note))
         if first.doubt:
             return result
-        return self._reverted(structs.replace(result, explanation=self._explained(first)), first)
+        explanation = self.prober.explanation(first.before, first.after)
+        return self._reverted(structs.replace(result, explanation=explanation), first)
 
     def _not_reproduced(self, result: Bisection, good: Point, bad: Point) -> Bisection:
         reason = f"no change in time beyond {self.prober.lock.margin:.0%}"
@@ -195,14 +182,6 @@ class Bisector:
         before, after = (self.space.commits[point] for point in (step.before, step.after))
         return before if after in repo.parents(before) else after
 
-    def _explained(self, step: Step[Point]) -> explanation.Explanation:
-        base, new = self.prober.side(step.before), self.prober.side(step.after)
-        model = self.prober.model or models.load()
-        (cell,) = compare([(base, new)], [self.prober.run], model).comparisons
-        kernels = base.variant.kernel, new.variant.kernel
-        kconfigs = [store.kconfig(kernel) if kernel else None for kernel in kernels]
-        return explanation.explain(cell, base, new, model, kconfigs)[0]
-
     def _reverted(self, result: Bisection, step: Step[Point]) -> Bisection:
         found, bad = result.steps[0], self.space.chain[-1]
         if not found.commit or found.missing or step.after == bad:
@@ -213,17 +192,18 @@ class Bisector:
         except BudgetSpent:
             return structs.replace(result, revert_note="the budget is spent")
         if not decision:
-            reason = self.prober.skipped.get(undone) or self.prober.skipped[bad]
+            reason = self.prober.points.skipped.get(undone) or self.prober.points.skipped[bad]
             note = "it does not revert cleanly" if "does not apply" in reason else reason
             return structs.replace(result, revert_note=note)
         return structs.replace(result, revert=_change(decision))
 
     def _tried(self) -> tuple[Tried, ...]:
-        points = dict.fromkeys([*self.oracle.figures, *self.prober.skipped])
+        points = dict.fromkeys([*self.oracle.figures, *self.prober.points.skipped])
         return tuple(
-            Tried(name=point.name, skipped=self.prober.skipped[point])
-            if point in self.prober.skipped
+            Tried(name=point.name, skipped=self.prober.points.skipped[point])
+            if point in self.prober.points.skipped
             else Tried(name=point.name, value=self.oracle.level(point), boots=boots)
             for point in points
-            if (boots := len(self.oracle.figures.get(point, ()))) or point in self.prober.skipped
+            if (boots := len(self.oracle.figures.get(point, ())))
+            or point in self.prober.points.skipped
         )

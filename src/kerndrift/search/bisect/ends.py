@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kerndrift.kernels import sources, store
+from kerndrift.kernels import Options, sources, store
 from kerndrift.kernels.build.repo import open_repo
 from kerndrift.kernels.sources import git
 from kerndrift.run import variants
@@ -11,11 +11,10 @@ from kerndrift.spec import configs
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.formats import kconfig
-from kerndrift_analysis.formats.records import Variant
 
-from ..prober import Prober
+from ..points import Point, Resolver
 from . import spaces
-from .spaces import Point, Space
+from .spaces import Space
 
 _CHOICES = (
     "Name two Debian kernels, two commits of one repository, one kernel with two configs, or the "
@@ -23,7 +22,7 @@ _CHOICES = (
 )
 
 
-def pinned(name: str, options: sources.Options) -> str:
+def pinned(name: str, options: Options) -> str:
     """Return a variant's name with its kernel fixed, so that a resumed search has the same ends."""
     variants.require_single(name)
     kernel, _ = configs.split_variant(name)
@@ -40,36 +39,29 @@ def pinned(name: str, options: sources.Options) -> str:
     return name
 
 
-def variant_of(prober: Prober, point: Point) -> Variant:
-    variant = prober.variant(point)
-    if not variant:
-        raise InputError(f"cannot use {point.name} as an end: {prober.skipped[point]}")
-    return variant
-
-
-def _options(good: Point, bad: Point, prober: Prober) -> Space:
-    kernels = [variant_of(prober, point).kernel for point in (good, bad)]
+def _options(good: Point, bad: Point, points: Resolver) -> Space:
+    kernels = [points.end(point).kernel for point in (good, bad)]
     texts = [(store.kconfig(kernel) if kernel else None) or "" for kernel in kernels]
-    saved = prober.folder / "good.config"
+    saved = points.folder / "good.config"
     write_atomically(saved, texts[0].encode())
     return spaces.options(good, bad, texts[0], texts[1], saved)
 
 
-def _rebuilt(point: Point, end: str, source: str, prober: Prober) -> Point:
+def _rebuilt(point: Point, end: str, source: str, points: Resolver) -> Point:
     """Return an image's end as a build of `source` with that image's config."""
-    kernel = variant_of(prober, point).kernel
+    kernel = points.end(point).kernel
     text = store.kconfig(kernel) if kernel else None
     if not text:
         raise InputError(f"the config of {point.kernel} is unknown. Name its build tree.")
     if kconfig.is_incomplete(text):
         raise InputError(f"the config of {point.kernel} is {kconfig.INCOMPLETE}. Copy it again.")
-    saved = prober.folder / f"{end}-image.config"
+    saved = points.folder / f"{end}-image.config"
     write_atomically(saved, text.encode())
     return Point(source, (configs.based_on(str(saved)), *point.change))
 
 
 def space_between(
-    good: Point, bad: Point, between: Sequence[str], source: str | None, prober: Prober
+    good: Point, bad: Point, between: Sequence[str], source: str | None, points: Resolver
 ) -> Space:
     if between:
         for name in between:
@@ -81,7 +73,7 @@ def space_between(
     if good == bad:
         raise InputError(f"both ends are {good.name}. {_CHOICES}")
     if good.kernel == bad.kernel:
-        return _within_one_kernel(good, bad, prober)
+        return _within_one_kernel(good, bad, points)
 
     if good.change != bad.change:
         raise InputError(
@@ -90,7 +82,7 @@ def space_between(
         )
     kinds = {point.kernel.partition(":")[0] for point in (good, bad)}
     if kinds == {"debian"}:
-        return spaces.releases(good, bad, prober.options)
+        return spaces.releases(good, bad, points.options)
     if kinds == {"git"}:
         (path, old), (other, new) = git.split(good.kernel), git.split(bad.kernel)
         if open_repo(path).objects != open_repo(other).objects:
@@ -101,8 +93,8 @@ def space_between(
             raise InputError(
                 f"--source {source} names no revision. Add the one they were built from."
             )
-        ends = _rebuilt(good, "good", source, prober), _rebuilt(bad, "bad", source, prober)
-        return _options(*ends, prober)
+        ends = _rebuilt(good, "good", source, points), _rebuilt(bad, "bad", source, points)
+        return _options(*ends, points)
     note = (
         "Nothing is known to lie between these two. Name the kernels between with --between, or, "
         "if they differ only in their config, their source with --source."
@@ -110,7 +102,7 @@ def space_between(
     return Space(kind="list", chain=[good, bad], notes=(note,))
 
 
-def _within_one_kernel(good: Point, bad: Point, prober: Prober) -> Space:
+def _within_one_kernel(good: Point, bad: Point, points: Resolver) -> Space:
     turned = [
         {c for c in point.change if c.acts_at_run_time() or c.every_cause} for point in (good, bad)
     ]
@@ -129,7 +121,7 @@ def _within_one_kernel(good: Point, bad: Point, prober: Prober) -> Space:
             "the ends differ in more than Kconfig options alone, or boot parameters alone. Search "
             "one kind at a time, with the other the same at both ends."
         )
-    space = _options(good, bad, prober)
+    space = _options(good, bad, points)
     return space if space.items else replace(space, chain=[good, bad])
 
 

@@ -8,33 +8,18 @@ from pathlib import Path
 
 from msgspec import structs
 
-from kerndrift.kernels import sources
+from kerndrift.kernels import Options
 from kerndrift.kernels.build.repo import Repo
 from kerndrift.kernels.sources import debian
-from kerndrift.run import variants
 from kerndrift.spec import configs
+from kerndrift.spec.configs import Change
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats import kconfig
 from kerndrift_analysis.formats.records import Config
 
+from ..points import Point
+
 _NAMED_ITEMS = 4
-
-
-@dataclass(frozen=True)
-class Point:
-    """A variant by name. Nothing is fetched or built until it is booted."""
-
-    kernel: str
-    change: variants.Change = ()
-
-    @property
-    def name(self) -> str:
-        return variants.name_of(self.kernel, self.change)
-
-    @property
-    def typed(self) -> str:
-        """The variant as a command line names it."""
-        return ",".join([self.kernel, *(config.file or config.name for config in self.change)])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +44,7 @@ def version_of(name: str) -> tuple[int, ...]:
     return tuple(int(number or 0) for number in numbers.groups())
 
 
-def releases(good: Point, bad: Point, options: sources.Options) -> Space:
+def releases(good: Point, bad: Point, options: Options) -> Space:
     """Lines first, by their newest releases; then the point releases of the pair that differs."""
     known = sorted(debian.releases(options), key=version_of)
 
@@ -95,7 +80,7 @@ def _descent(repo: Repo, base: str, tip: str) -> list[str]:
     return line[::-1]
 
 
-def commits(repo: Repo, path: str, good: str, bad: str, change: variants.Change) -> Space:
+def commits(repo: Repo, path: str, good: str, bad: str, change: Change) -> Space:
     """Follow one line of descent, and enter a merged branch when the step is at its merge.
 
     Every line starts at a merge base. Its commits therefore share all the history that is not in

@@ -5,9 +5,10 @@ import re
 import signal
 import time
 
+from kerndrift_analysis.base.errors import HostFault
 from kerndrift_analysis.formats.records import FAILURES, Boot
 
-from .. import HostFault, QemuFailed
+from .. import QemuFailed
 
 # The plugin's words, and QEMU's about anything but the guest.
 _QEMUS_WORDS = r"(?:kerndrift-plugin|qemu[\w-]*): (?!warning|terminating).*"

@@ -14,12 +14,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from types import TracebackType
 
-from kerndrift.host.paths import binary
+from kerndrift.host.paths import tethered
 from kerndrift.workloads import payload
+from kerndrift_analysis.base.errors import HostFault
 from kerndrift_analysis.base.files import naming
+from kerndrift_analysis.formats.metrics import is_exact
 from kerndrift_analysis.formats.records import Boot, Request, Result, Status
 
-from .. import HostFault, Stopped, Watch
+from .. import Stopped, Watch
 from . import faults
 from .trace_frames import TraceFrames
 
@@ -89,7 +91,7 @@ def follow(
     """
     started = datetime.now(UTC).isoformat(timespec="seconds")
     process = subprocess.Popen(
-        [str(binary("kerndrift-tether")), str(os.getpid()), *command],
+        tethered(*command),
         stdin=subprocess.DEVNULL,
         stdout=output.fd if to_stdout else console.fd,
         stderr=console.fd,
@@ -200,7 +202,7 @@ def record(request: Request, ending: Ending) -> Boot:
         # Some of the benchmarks ran without the programs, and nothing tells which.
         status, reason, results = "failed", detached.reason, []
     # A guest's own clock stands still with it. A real one goes on, and trips the time-outs.
-    timed = start and start.clock.source != "icount"
+    timed = start and not is_exact(start.clock.source)
     if ending.paused and timed and (results or status != "ok"):
         raise HostFault("it was suspended while it was being timed")
     return Boot(

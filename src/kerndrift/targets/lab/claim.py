@@ -9,11 +9,11 @@ import secrets
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from kerndrift_analysis.base.text import printable
+from kerndrift.host.progress import say
 
 from .connection import Connection, Failed, NoAnswer
 
@@ -70,7 +70,7 @@ class Claim:
         """While this is held, no renewal reaches the machine."""
         self._token = secrets.token_hex(8)
 
-    def take(self, say: Callable[[str], None]) -> bool:
+    def take(self) -> bool:
         """Wait for the machine. Return whether an earlier run has left anything on it."""
         mine = f"{self._token} {process_name(os.getpid())} {socket.gethostname().split()[0]}"
         dead, lapses = "", 0.0
@@ -88,9 +88,7 @@ class Claim:
                     dead = token
                     continue
                 if not lapses:
-                    say(
-                        printable(f"Waiting for a run on {driver} to leave {self.connection.host}.")
-                    )
+                    say(f"Waiting for a run on {driver} to leave {self.connection.host}.")
                 lapses = time.monotonic() + int(seconds) + LEASE_SECONDS
             time.sleep(_RETRY_SECONDS)
 

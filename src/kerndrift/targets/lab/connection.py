@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from kerndrift.host.paths import binary
+from kerndrift.host.paths import tethered
 from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.base.text import printable
 
@@ -70,11 +70,10 @@ class Connection:
         """Return the output of `script`, whose errors say that it could not do `what`."""
         if not shutil.which("ssh"):
             raise InputError("cannot find ssh. Install OpenSSH's client (Debian: openssh-client).")
-        tether = [str(binary("kerndrift-tether")), str(os.getpid())]
         with ExitStack() as stack:
             try:
                 done = subprocess.run(
-                    [*tether, *self.command(script, *arguments, root=root)],
+                    tethered(*self.command(script, *arguments, root=root)),
                     input=None if isinstance(data, Path) else data,
                     stdin=stack.enter_context(data.open("rb")) if isinstance(data, Path) else None,
                     capture_output=True,

@@ -3,12 +3,11 @@
 import functools
 import hashlib
 
-from msgspec import Struct
-
+from kerndrift import x86
 from kerndrift.host import digests
 from kerndrift.host.paths import cache_dir
+from kerndrift.kernels import Machine
 from kerndrift.kernels.build.recipe import Recipe
-from kerndrift.kernels.sources import Machine
 from kerndrift.spec.plan import Lab
 from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.formats import kconfig
@@ -26,8 +25,7 @@ _OVERRIDES = {
 }
 
 
-class _Seen(Struct, frozen=True, kw_only=True):
-    format: int = 1
+class _Seen(digests.Sealed, frozen=True, kw_only=True):
     modules: list[str]
 
 
@@ -53,7 +51,7 @@ def machine(name: str, lab: Lab) -> Machine:
         write_atomically(folder / "config", build_config(found.kconfig).encode())
     return Machine(
         host=connection.host,
-        flavour="cloud-amd64" if found.release.endswith("-cloud-amd64") else "amd64",
+        flavour=x86.GUEST_FLAVOUR if found.release.endswith(x86.GUEST_FLAVOUR) else x86.DEBIAN,
         kconfig=str(folder / "config"),
         modules=tuple(modules),
     )

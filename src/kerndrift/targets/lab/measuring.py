@@ -5,7 +5,6 @@ import os
 import stat
 import tarfile
 
-from kerndrift.host.paths import binary
 from kerndrift.workloads import payload
 from kerndrift_analysis.formats.records import Request
 
@@ -47,14 +46,9 @@ dmesg >&2
 
 
 def archive(request: Request) -> bytes:
-    entries = {
-        "kerndrift-bench": payload.Entry(binary("kerndrift-bench").read_bytes()),
-        "job.json": payload.Entry(payload.job(request, dir="/scratch")),
-        **payload.carried(request),
-    }
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w", format=tarfile.GNU_FORMAT) as tar:
-        for name, entry in entries.items():
+        for name, entry in payload.carried(request).items():
             member = tarfile.TarInfo(name)
             member.type, member.mode = _KINDS[stat.S_IFMT(entry.mode)], stat.S_IMODE(entry.mode)
             member.devmajor, member.devminor = entry.device

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from kerndrift import x86
 from kerndrift_analysis.base.errors import InputError
 
 from .connection import Connection, Failed, NoAnswer
@@ -140,7 +141,7 @@ def boot_method(survey: Survey, asked: str, host: str) -> str:
             f"{host} has Secure Boot on, which bars unsigned kernels and locks down the others. "
             "Turn it off in the firmware."
         )
-    if survey.arch != "x86_64":
+    if survey.arch != x86.MACHINE:
         raise InputError(f"{host} is {survey.arch}, and the kernels are x86-64. Name another.")
     if lacking := survey.lacking or "mkinitramfs or dracut" * (not survey.initramfs_tool):
         raise InputError(f"{host} lacks {lacking}. Install that there.")

@@ -2,15 +2,17 @@
 
 import secrets
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from kerndrift.host.progress import say
 from kerndrift.spec.plan import Lab
+from kerndrift_analysis.base.errors import HostFault
 from kerndrift_analysis.formats.records import Boot, Request, Status
 
-from .. import HostFault, Outcome, Watch
+from .. import Outcome, Watch
 from . import install, measuring, oneshot, survey
 from .claim import Claim
 from .connection import Connection
@@ -47,7 +49,7 @@ class Visit:
         cmdline = oneshot.command_line(self.own, request.variant.parameters(), secrets.token_hex(8))
         # A failure up to here is the machine's. It stops the run, and is no verdict on a kernel.
         if not install.is_there(self.claim, kernel):
-            watchdog.say(f"Installing {kernel.name} on {self.claim.connection.host}.")
+            say(f"Installing {kernel.name} on {self.claim.connection.host}.")
             install.copy(self.claim, kernel)
             install.make_initramfs(self.claim, kernel, self.own.initramfs_tool)
         measuring.send(self.claim, request)
@@ -84,13 +86,13 @@ class Visit:
 
 
 @contextmanager
-def visit(connection: Connection, lab: Lab, say: Callable[[str], None]) -> Iterator[Visit]:
+def visit(connection: Connection, lab: Lab) -> Iterator[Visit]:
     host, never = connection.host, threading.Event()
     own = survey.take(connection)
     method = survey.boot_method(own, lab.boot_method, host)
     claim = Claim(connection)
-    stay = Visit(claim, Watchdog(claim, lab.power_cycle, say, _BOOT_SECONDS), own, method)
-    inherited = claim.take(say)
+    stay = Visit(claim, Watchdog(claim, lab.power_cycle, _BOOT_SECONDS), own, method)
+    inherited = claim.take()
     with claim.renewed():
         try:
             if inherited:

@@ -4,10 +4,10 @@ import os
 import subprocess
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from kerndrift.host.progress import say
 from kerndrift_analysis.base.errors import WorkError
 from kerndrift_analysis.base.text import printable
 
@@ -61,7 +61,6 @@ class Running:
 class Watchdog:
     claim: Claim
     power_cycle: str
-    say: Callable[[str], None]
     seconds: float
     """How long a restart may take."""
     silence: str = ""
@@ -112,7 +111,7 @@ class Watchdog:
 
     def _cycle_power(self) -> None:
         host = self.claim.connection.host
-        self.say(f"{host} has not come back. Running the power-cycle command.")
+        say(f"{host} has not come back. Running the power-cycle command.")
         try:
             done = subprocess.run(
                 ["sh", "-c", self.power_cycle],
@@ -125,8 +124,8 @@ class Watchdog:
                 start_new_session=True,
             )
         except subprocess.TimeoutExpired:
-            self.say(f"Warning: the power-cycle command took over {_POWER_CYCLE_SECONDS} s.")
+            say(f"Warning: the power-cycle command took over {_POWER_CYCLE_SECONDS} s.")
             return
         if done.returncode:
             last = printable(done.stderr.decode(errors="replace").strip().rpartition("\n")[2])
-            self.say(f"Warning: the power-cycle command exited with {done.returncode}. {last}")
+            say(f"Warning: the power-cycle command exited with {done.returncode}. {last}")

@@ -10,31 +10,24 @@ import threading
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from kerndrift import x86
+from kerndrift.host import program_cache
 from kerndrift.host.paths import binary
 from kerndrift.host.progress import say
-from kerndrift.kernels import sources
+from kerndrift.kernels import Options
+from kerndrift.workloads import debian_programs
 from kerndrift_analysis.base.errors import InputError
 
-_PROGRAM = "qemu-system-x86_64"
 _OLDEST = (7, 2)
 _PLUGINS = ("kerndrift-plugin.so", "kerndrift-plugin-api7.so")
-_DEBIAN_FILES = " ".join(
-    [
-        f"qemu-system-x86:usr/bin/{_PROGRAM}",
-        "qemu-system-common:usr/lib/x86_64-linux-gnu/qemu/accel-tcg-x86_64.so?",
-        "seabios:usr/share/seabios/bios-256k.bin",
-        *(f"qemu-system-data:usr/share/qemu/{n}.bin" for n in ("kvmvapic", "linuxboot_dma", "pvh")),
-    ]
-)
 # All that a counted boot asks of QEMU's build, apart from the plugin.
 _PROBE = (
     *("-nodefaults", "-no-user-config", "-display", "none", "-S", "-monitor", "stdio"),
-    *("-machine", "pc", "-accel", "tcg", "-icount", "shift=0,sleep=off"),
-    *("-chardev", "null,id=port", "-device", "isa-debugcon,chardev=port"),
+    *(*x86.COUNTED_MACHINE, "-chardev", "null,id=port", "-device", x86.RESULT_PORT),
 )
 _PROBE_SECONDS = 60
 
-_fetching = sources.Options(say=say)
+_fetching = Options(say=say)
 _choosing = threading.RLock()
 
 
@@ -48,7 +41,7 @@ class Qemu:
     """Why it loads none."""
 
 
-def fetch_with(options: sources.Options) -> None:
+def fetch_with(options: Options) -> None:
     """Have a QEMU that must be fetched come from where the command's kernels do."""
     global _fetching
     _fetching = options
@@ -71,7 +64,7 @@ def _installed() -> Qemu:
     name = os.environ.get("KERNDRIFT_QEMU", "")
     if suite := re.fullmatch(r"debian(?::([a-z-]+))?", name):
         return _debian(suite[1] or "")
-    if found := shutil.which(name or _PROGRAM):
+    if found := shutil.which(name or x86.QEMU):
         return _started((found,))
     remedy = "Install QEMU (Debian: qemu-system-x86), or name it in KERNDRIFT_QEMU."
     if name:
@@ -79,8 +72,8 @@ def _installed() -> Qemu:
     try:
         qemu = _debian("")
     except InputError as error:
-        raise InputError(f"cannot find {_PROGRAM}, or fetch it: {error} {remedy}") from error
-    say(f"This machine has no {_PROGRAM}, so Debian's QEMU {qemu.version} is used.")
+        raise InputError(f"cannot find {x86.QEMU}, or fetch it: {error} {remedy}") from error
+    say(f"This machine has no {x86.QEMU}, so Debian's QEMU {qemu.version} is used.")
     return qemu
 
 
@@ -103,20 +96,17 @@ def _counting() -> Qemu:
 
 
 def _debian(suite: str) -> Qemu:
-    from kerndrift.host import program_cache
-    from kerndrift.workloads import debian_programs
-
-    if platform.machine() != "x86_64":
+    if platform.machine() != x86.MACHINE:
         raise InputError("Debian's QEMU is fetched only for x86-64 machines.")
     folder = program_cache.folder(
-        debian_programs.fetch(f"{suite} {_DEBIAN_FILES}".strip(), _fetching)
+        debian_programs.fetch(f"{suite} {x86.DEBIAN_QEMU_FILES}".strip(), _fetching)
     )
     # Its own loader and libraries make it independent of this machine's.
     loader = (
-        str(folder / debian_programs.LOADER),
+        str(folder / x86.LOADER),
         "--library-path",
         "$ORIGIN",
-        str(folder / _PROGRAM),
+        str(folder / x86.QEMU),
     )
     return _started(("env", f"QEMU_MODULE_DIR={folder}", *loader, "-L", str(folder)))
 
@@ -146,7 +136,7 @@ def _ask(command: tuple[str, ...]) -> tuple[str, str]:
 def _started(command: tuple[str, ...]) -> Qemu:
     output, problem = _ask((*command, "--version"))
     if problem or not output:
-        program = next((word for word in command if word.endswith(_PROGRAM)), command[0])
+        program = next((word for word in command if word.endswith(x86.QEMU)), command[0])
         raise InputError(
             f"{program} does not run: {problem or 'it gives no version'}. Reinstall QEMU, or "
             "name another in KERNDRIFT_QEMU."

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from kerndrift.host.paths import binary
+from kerndrift import x86
 from kerndrift.workloads import payload
 from kerndrift_analysis.formats.records import Request
 
@@ -16,7 +16,7 @@ from ..boot.process import Ending, MemoryFile
 from . import binaries
 
 # A panic restarts the machine at once, and -no-reboot turns any restart into QEMU's exit.
-_PARAMETERS = "console=ttyS0 quiet panic=-1"
+_PARAMETERS = f"{x86.CONSOLE} quiet panic=-1"
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,7 @@ def command(
         *("-nodefaults", "-no-user-config", "-display", "none", "-no-reboot"),
         *("-m", str(machine.megabytes), *machine.options),
         *("-chardev", f"file,id=console,append=on,path={console}", "-serial", "chardev:console"),
-        # The init writes to the debug port, or to the second serial port if it may not.
-        *("-chardev", f"file,id=port,append=on,path={results}"),
-        *("-device", "isa-debugcon,chardev=port"),
+        *("-chardev", f"file,id=port,append=on,path={results}", "-device", x86.RESULT_PORT),
         *("-chardev", f"file,id=spare,append=on,path={results}", "-serial", "chardev:spare"),
         *("-kernel", str(machine.image), "-initrd", initramfs),
         *("-append", f"{_PARAMETERS} {machine.parameters}".strip()),
@@ -76,12 +74,8 @@ def measure(
     counted: bool,
     files: Sequence[MemoryFile] = (),
 ) -> Outcome:
-    extra = {"clock": "icount", "raw": True} if counted else {}
-    entries = {
-        "kerndrift-bench": payload.Entry(binary("kerndrift-bench").read_bytes()),
-        "job.json": payload.Entry(payload.job(request, dir="/scratch", **extra)),
-        **payload.carried(request),
-    }
+    counting = {"slices": 1, "clock": "icount", "raw": True}
+    entries = payload.carried(request, **(counting if counted else {}))
     patience = process.patience(request, machine.boot_seconds, counted)
     ending = run(machine, entries, patience, watch, files)
     boot = structs.replace(process.record(request, ending), qemu=machine.qemu.version)

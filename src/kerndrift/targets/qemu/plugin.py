@@ -13,8 +13,9 @@ from kerndrift.host.paths import binary
 from kerndrift.host.progress import say_once
 from kerndrift.kernels import store
 from kerndrift_analysis.formats import profiles
+from kerndrift_analysis.formats.metrics import DECLARED, KERNEL_ONLY
 from kerndrift_analysis.formats.profiles import Profile
-from kerndrift_analysis.formats.records import KERNEL_ONLY, Cost, Kernel, Metric, Result
+from kerndrift_analysis.formats.records import Cost, Kernel, Metric, Result
 
 from .. import Outcome, Watch
 from . import binaries, guest
@@ -23,7 +24,6 @@ LOST = (
     "Counts are then the guest clock's (icount), which include interrupts and every round of a "
     "rep; there are no costly events, no modelled cycles and no explain."
 )
-_QUANTILES = 51
 # What the init leaves out of each line of /proc/kallsyms.
 _ADDRESS_START = b"ffffffff"
 _asked: set[tuple[str, guest.Machine]] = set()
@@ -89,62 +89,57 @@ def options(kernel: Kernel, out: str) -> tuple[str, ...]:
     return "-plugin", "file={},symbols={},symbols={},out={}".format(*map(_option, files), out)
 
 
+class _Counts(Profile, frozen=True):
+    """A line of the plugin's output, under the name and the numbers that the guest sent it."""
+
+    name: str
+    numbers: list[int]
+    metrics: dict[str, list[int]]
+
+
 def merged(outcome: Outcome, output: bytes) -> Outcome:
-    """Add the plugin's counts, a line for each benchmark, to the boot's results."""
-    lines = iter(line for line in output.splitlines(keepends=True) if line.endswith(b"\n"))
-    boot = outcome.boot
-    # Attaching and detaching have a line each, around those.
+    """Add the plugin's counts to the boot's results."""
+    lines = (msgspec.json.decode(line, type=_Counts) for line in output.split(b"\n")[:-1])
+    by_name, boot = {counts.name: counts for counts in lines}, outcome.boot
+
+    def cost(step: str) -> Cost | None:
+        samples = by_name[step].samples if step in by_name else ()
+        return Cost(value=samples[0].instructions, unit=KERNEL_ONLY) if samples else None
+
     if (state := boot.environment) and state.attached and state.attached.status == "ok":
-        attached = structs.replace(state.attached, cost=_cost(next(lines, None)))
+        attached = structs.replace(state.attached, cost=cost("(attach)"))
         boot = structs.replace(boot, environment=structs.replace(state, attached=attached))
+    if boot.detached and boot.detached.status == "ok":
+        boot = structs.replace(boot, detached=structs.replace(boot.detached, cost=cost("(detach)")))
     asked = boot.request
     kernel = asked.variant.kernel if asked and not asked.settings.trace else None
-    was_on = kernel and _lists(kernel)
     found, results = {}, []
     for result in boot.benchmarks:
-        line = next(lines, None)
-        profile = msgspec.json.decode(line, type=Profile) if line else None
-        if profile and result.status == "ok" and len(profile.samples) == result.samples:
-            found[result.name] = profile
-            result = _counted(result, profile)
-        elif result.status == "ok" and was_on:
+        counts = by_name.get(result.name)
+        if result.status == "ok" and counts and counts.numbers == list(range(result.samples)):
+            found[result.name] = Profile(counts.typical, counts.samples, counts.nodes)
+            result = _counted(result, counts)
+        elif result.status == "ok" and kernel and _lists(kernel):
             say_once(f"Warning: the plugin did not count {result.name}. {LOST}")
         results.append(result)
-    if boot.detached and boot.detached.status == "ok":
-        detached = structs.replace(boot.detached, cost=_cost(next(lines, None)))
-        boot = structs.replace(boot, detached=detached)
     artifacts = outcome.artifacts | ({profiles.ARTIFACT: profiles.encode(found)} if found else {})
     return Outcome(structs.replace(boot, benchmarks=tuple(results)), artifacts)
 
 
-def _cost(line: bytes | None) -> Cost | None:
-    samples = msgspec.json.decode(line, type=Profile).samples if line else ()
-    return Cost(value=samples[0].instructions, unit=KERNEL_ONLY) if samples else None
-
-
-def _counted(result: Result, profile: Profile) -> Result:
+def _counted(result: Result, counts: _Counts) -> Result:
     def per_operation(number: int) -> float:
         return number if result.batch == 1 else round(number / result.batch, 3)
 
-    raw = tuple(per_operation(sample.instructions) for sample in profile.samples)
-    ranked, points = sorted(raw), min(len(raw), _QUANTILES)
-    metric = Metric(
-        unit=KERNEL_ONLY if result.external else "instructions",
-        better="lower",
-        value=raw[profile.typical],
-        converged=True,
-        min=ranked[0],
-        median=ranked[(len(raw) - 1) // 2],
-        p99=ranked[math.ceil(len(raw) * 99 / 100) - 1],
-        quantiles=tuple(ranked[n * (len(raw) - 1) // max(1, points - 1)] for n in range(points)),
-        raw=raw,
-    )
+    metrics = dict(result.metrics)
+    for name, totals in counts.metrics.items():
+        raw = tuple(map(per_operation, totals))
+        ranked, last = sorted(raw), len(raw) - 1
+        spread = {"median": ranked[last // 2], "p99": ranked[math.ceil(len(raw) * 99 / 100) - 1]}
+        metric = Metric.of(name, raw[counts.typical], ranked, raw=raw, **spread)
+        unit = (result.external and DECLARED[name].external_unit) or metric.unit
+        metrics[name] = structs.replace(metric, unit=unit)
     events: Counter[str] = Counter()
-    for node in profile.nodes:
+    for node in counts.nodes:
         events.update(node.events)
-    return structs.replace(
-        result,
-        primary="instructions",
-        metrics=result.metrics | {"instructions": metric},
-        events={name: per_operation(number) for name, number in sorted(events.items())},
-    )
+    costly = {name: per_operation(number) for name, number in sorted(events.items())}
+    return structs.replace(result, primary="instructions", metrics=metrics, events=costly)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from .. import HostFault
+from kerndrift_analysis.base.errors import HostFault
 
 
 def options(channel: str) -> tuple[str, ...]:

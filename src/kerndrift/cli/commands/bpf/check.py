@@ -5,26 +5,26 @@ from pathlib import Path
 
 from kerndrift.cli.common import EXIT_LIMIT, print_json
 from kerndrift.spec import tomlfile
-from kerndrift.tools import bpf_estimates
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.terminal import print_lines
 from kerndrift_analysis.bpf import policy
-from kerndrift_analysis.formats.records import FORMAT
+
+from . import _options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--policy", type=Path, required=True, metavar="FILE", help="TOML budgets")
-    bpf_estimates.add_options(parser)
+    _options.add_estimating_options(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
     budgets = tomlfile.read(arguments.policy, policy.Policy, "policy")
     if not (budgets.instructions or budgets.ns):
         raise InputError(f"policy {arguments.policy} has no budget. Add [instructions] or [ns].")
-    found = policy.rulings(bpf_estimates.estimates(arguments), budgets, str(arguments.policy))
+    found = policy.rulings(_options.estimates(arguments), budgets, str(arguments.policy))
     passes = all(ruling.verdict == "within" for ruling in found)
     if arguments.json:
-        print_json({"format": FORMAT, "passes": passes, "rulings": found})
+        print_json({"passes": passes, "rulings": found})
     else:
         print_lines(policy.lines(found), wrap=False)
     return 0 if passes else EXIT_LIMIT

@@ -6,23 +6,28 @@ from contextlib import suppress
 
 from msgspec import structs
 
+from kerndrift import targets
 from kerndrift.host import progress
-from kerndrift.run.boot_files import BootFiles, key_of
+from kerndrift.host.digests import key_of
+from kerndrift.run.boot_files import BootFiles
 from kerndrift.spec.plan import Lab
 from kerndrift.targets import Outcome
 from kerndrift.workloads import payload
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Boot, Request
 
-from .. import _boot, _ticket
-from . import sbatch
+from .. import Executor, _boot, _ticket
+from . import builds, sbatch
 from .arrays import Arrays, Batch
 from .spool import BootItem, Item, Reply
 
 
-class Slurm:
+class Slurm(Executor):
+    here = False
+    build_ahead = staticmethod(builds.compile_all)
+
     def __init__(self, records: BootFiles, lab: Lab) -> None:
-        self._records, self._lab = records, lab
+        super().__init__(records, lab)
         self._qemus: set[str] = set()
         self._ticket = _ticket.read(records) or _ticket.Ticket(token=uuid.uuid4().hex)
         # With the path in their name, a copy of the folder leaves the original's jobs alone.
@@ -30,7 +35,7 @@ class Slurm:
 
     @staticmethod
     def check(lab: Lab, target: str) -> None:
-        if target.startswith("ssh:"):
+        if targets.get(target).remote:
             raise InputError(
                 f"Slurm cannot run target {target}, which is one machine outside its control. "
                 "Leave out --executor slurm, or choose --target count, kvm or local."

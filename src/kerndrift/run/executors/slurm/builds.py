@@ -1,20 +1,20 @@
 """Compiling on Slurm's nodes what resolving a plan would otherwise compile here, one by one."""
 
-import fcntl
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
 import msgspec
 
+from kerndrift import x86
 from kerndrift.host import locks
+from kerndrift.host.digests import key_of
 from kerndrift.host.paths import cache_dir
-from kerndrift.kernels import sources, store
+from kerndrift.kernels import Options, store
 from kerndrift.kernels.build import kbuild, tarball, variant
 from kerndrift.kernels.build.repo import Repo, open_repo
 from kerndrift.kernels.sources import debian_source, git
-from kerndrift.run.boot_files import key_of
 from kerndrift.spec.plan import Plan
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Kernel
@@ -24,7 +24,7 @@ from .arrays import Arrays, Batch
 from .spool import SHARING, BuildItem, Reply, appears
 
 
-def _revisions(name: str, options: sources.Options) -> Iterator[tuple[str, Repo, str]]:
+def _revisions(name: str, options: Options) -> Iterator[tuple[str, Repo, str]]:
     """Yield the name, repository and revision of each kernel that a name stands for."""
     source, _, rest = name.partition(":")
     if source == "debian-source":
@@ -36,10 +36,10 @@ def _revisions(name: str, options: sources.Options) -> Iterator[tuple[str, Repo,
             yield f"git:{path}@{each}", repo, git.pin(repo, each)
 
 
-def _unbuilt(source: str, options: sources.Options) -> Iterator[BuildItem]:
+def _unbuilt(source: str, options: Options) -> Iterator[BuildItem]:
     for name, repo, revision in _revisions(source, options):
         tree = repo.find(revision, "tree")
-        if not tree or not repo.text("ls-tree", tree, "arch/x86/Kconfig"):
+        if not tree or not repo.text("ls-tree", tree, x86.KCONFIG):
             continue  # Resolving it says what is wrong.
         tree = variant.patched(repo, tree, name, options)
         wanted = variant.recipe_for(options)
@@ -55,11 +55,9 @@ def _unbuilt(source: str, options: sources.Options) -> Iterator[BuildItem]:
             )
 
 
-def compile_all(
-    wanted: Iterable[tuple[str, sources.Options]], plan: Plan, options: sources.Options
-) -> None:
+def compile_all(builds: list[tuple[str, Options]], plan: Plan, options: Options) -> None:
     """Put into the cache the kernels of these sources, each built with its own options."""
-    items = {item.key: item for source, own in wanted for item in _unbuilt(source, own)}
+    items = {item.key: item for source, own in builds for item in _unbuilt(source, own)}
     if not items:
         return
     sbatch.check(plan.lab.sbatch)
@@ -80,7 +78,7 @@ def compile_all(
     name = key_of([plan.table(), str(Path.cwd())])
     lock = cache_dir() / "slurm" / f"{name}.lock"
     with (
-        locks.locked(lock, fcntl.LOCK_EX, "the same plan's builds", options.say),
+        locks.locked(lock, "the same plan's builds"),
         closing(Arrays(name, plan.lab)) as arrays,
     ):
         options.say(f"Building {len(items)} kernel{'s' * (len(items) != 1)} with Slurm")

@@ -10,11 +10,15 @@ from pathlib import Path
 import msgspec
 
 from kerndrift import targets
-from kerndrift.host import locks, progress
+from kerndrift.host import locks, program_cache, progress
+from kerndrift.host.paths import slurm_node
 from kerndrift.kernels import store
-from kerndrift.targets import HostFault, Outcome, Watch
+from kerndrift.kernels.build import kbuild
+from kerndrift.kernels.build.recipe import OptionLost, Recipe
+from kerndrift.kernels.build.repo import Repo
+from kerndrift.targets import Outcome, Watch
 from kerndrift.workloads import payload
-from kerndrift_analysis.base.errors import InputError, WorkError
+from kerndrift_analysis.base.errors import HostFault, InputError, WorkError
 from kerndrift_analysis.formats.records import Request
 
 from .. import _boot
@@ -27,8 +31,6 @@ _LEAST_DOUBT_SECONDS = 0.2
 
 
 def _files(request: Request) -> Iterator[Path]:
-    from kerndrift.host import program_cache
-
     if kernel := request.variant.kernel:
         yield store.folder(kernel) / "kernel.json"
     for program in filter(None, (task.program for task in request.benchmarks)):
@@ -70,7 +72,7 @@ def _measure(item: BootItem, node: str) -> Reply:
         raise InputError(f"kerndrift-bench is another build than the run's. {SHARING}")
     _require(*_files(request))
     notes: list[str] = []
-    with (locks.alone if _boot.is_timed(request) else locks.shared)(progress.say):
+    with locks.machine(alone=_boot.is_timed(request)):
         targets.get(request.variant.target).prepare(request, Watch(), notes.append)
         if item.fresh or not (outcome := _boot.recall(request)):
             outcome = _undisturbed(request)
@@ -85,10 +87,6 @@ def _measure(item: BootItem, node: str) -> Reply:
 
 
 def _build(item: BuildItem, node: str) -> Reply:
-    from kerndrift.kernels.build import kbuild
-    from kerndrift.kernels.build.recipe import OptionLost, Recipe
-    from kerndrift.kernels.build.repo import Repo
-
     recipe = msgspec.msgpack.decode(item.recipe, type=Recipe)
     if (compiler := kbuild.compiler(recipe.cc)) != item.compiler:
         raise InputError(
@@ -138,7 +136,7 @@ def main() -> str | None:
     index = int(os.environ["SLURM_ARRAY_TASK_ID"])
     restarts = int(os.environ.get("SLURM_RESTART_COUNT", "0"))
     try:
-        return work(Path(sys.argv[1]), index, locks.slurm_node(), restarts) or None
+        return work(Path(sys.argv[1]), index, slurm_node(), restarts) or None
     except KeyboardInterrupt:
         return "cancelled"
 

@@ -1,0 +1,37 @@
+"""The metrics, each declared by a file here. The Makefile makes the C programs' list of them."""
+
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+_FOLDER = Path(__file__).parent
+
+
+class Declaration(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    name: str = ""
+    """By default that of its file."""
+    unit: str
+    external_unit: str = ""
+    """For an app or a command, if that differs."""
+    better: Literal["lower", "higher"]
+    exact: bool
+    """Whether a boot with the same seed gives the same figure. Such a figure is a count."""
+    measured_by: Literal["harness", "plugin", "analysis"]
+
+
+_FILES = {p: msgspec.toml.decode(p.read_bytes(), type=Declaration) for p in _FOLDER.glob("*.toml")}
+DECLARED = {one.name or path.stem: one for path, one in _FILES.items()}
+EVENTS = tuple((_FOLDER / "costly_events.txt").read_text().splitlines()[1:])
+KERNEL_ONLY = DECLARED["instructions"].external_unit
+MODELLED = "modelled cycles"
+
+
+def is_exact(name: str) -> bool:
+    """One that is not declared, as an imported one, counts as noisy."""
+    return name in DECLARED and DECLARED[name].exact
+
+
+def is_exact_unit(unit: str) -> bool:
+    """For a stored search, which names only the unit of its metric."""
+    return any(one.exact and unit in (one.unit, one.external_unit) for one in DECLARED.values())
