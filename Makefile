@@ -187,6 +187,7 @@ lint: node_modules/.installed $(GENERATED)
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
+	$(dir $(PYTHON))lint-imports --no-cache
 
 dist:
 	./run.sh dist

@@ -247,8 +247,8 @@ ARM64_MAIN = """
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
-#include "clock.h"
-#include "sys.h"
+#include "measure/clock.h"
+#include "system/sys.h"
 
 int main(void)
 {
@@ -269,8 +269,21 @@ ARM64_CC = ("aarch64-linux-gnu-gcc", "-std=gnu11", "-D_GNU_SOURCE", "-O2", "-Wal
 
 def test_the_arm64_clock_and_system_calls_work(tmp_path):
     (tmp_path / "main.c").write_text(ARM64_MAIN)
-    parts = [ROOT / f"src/bench/{name}.c" for name in ("measure/clock", "measure/kbest", "system/sysfile")]
-    command = [*ARM64_CC, "-static", "-I", ROOT / "src/bench", "main.c", *parts, "-lm"]
+    parts = [
+        ROOT / f"src/bench/{name}.c"
+        for name in ("measure/clock", "measure/kbest", "system/sysfile")
+    ]
+    command = [
+        *ARM64_CC,
+        "-static",
+        "-I",
+        ROOT / "src/bench",
+        "-I",
+        ROOT / "build",
+        "main.c",
+        *parts,
+        "-lm",
+    ]
     subprocess.run(command, cwd=tmp_path, check=True)
     output = run(program=tmp_path / "a.out", prefix=["qemu-aarch64-static"]).stdout
     name, rate, slept, *calls = output.split()
@@ -280,7 +293,7 @@ def test_the_arm64_clock_and_system_calls_work(tmp_path):
 
 def test_every_source_compiles_for_arm64():
     # The headers of jansson, liburing and libmd are the same on every architecture.
-    sources = sorted(ROOT.glob("src/bench/**/*.c"))
+    sources = sorted(p for p in ROOT.glob("src/bench/**/*.c") if ".bpf" not in p.suffixes)
     done = run(
         "-fsyntax-only",
         "-I",

@@ -4,10 +4,11 @@ import os
 
 import pytest
 
+from kerndrift import targets
 from kerndrift.kernels import Options, sources, store
 from kerndrift.search import session
 from kerndrift.spec.plan import Plan
-from kerndrift.targets import Outcome, kvm
+from kerndrift.targets import Outcome
 from kerndrift_analysis.formats.records import Boot, Clock, Environment, Metric, Result
 from kernel_files import write
 
@@ -44,12 +45,11 @@ def test_a_change_of_clock_is_named_and_is_no_step(tmp_path, kernels, monkeypatc
         boot = Boot(request=request, environment=Environment(), clock=clock, benchmarks=(result,))
         return Outcome(boot, {})
 
-    monkeypatch.setattr(kvm.TARGET, "perform", perform)
-    monkeypatch.setattr(kvm.TARGET, "prepare", lambda *_: None)
+    monkeypatch.setattr(targets.get("kvm"), "perform", perform)
+    monkeypatch.setattr(targets.get("kvm"), "prepare", lambda *_: None)
     plan = Plan(variants=tuple(kernels), benchmarks=("getpid",), target="kvm", max_boots=6)
     with session.opened(plan, tmp_path / "out", Options(), None) as (prober, good, bad):
-        how = {"between": [good.name], "source": None, "every": False, "budget": None}
-        found = session.bisect(prober, good, bad, **how)
+        found = session.bisect(prober, good, bad, None, between=[good.name])
     assert found.outcome == outcome
     assert "the clocks differ: rdtsc to clock_gettime" in " ".join(found.notes)
 

@@ -22,7 +22,7 @@ def tree(**paths):
         index[path] = len(nodes)
         name = name.replace("_dot_", ".")
         nodes.append(Node(index.get(parent, -1), name, True, instructions, 1, {}))
-    return calltree.build(Profile(0, (), tuple(nodes)))
+    return calltree.Columns(Profile(0, (), tuple(nodes)))
 
 
 def deltas(base, new):
@@ -35,7 +35,7 @@ def test_compiler_suffixes_are_one_function():
     base = tree(a=5, a__b_dot_isra_dot_0=10, a__c_dot_constprop_dot_0_dot_isra_dot_0=3)
     new = tree(a=5, a__b=8, a__b__b_dot_cold=2, a__c_noprof=3)
     assert deltas(base, new) == {}
-    assert [len(path) for path, _ in new.walk()] == [0, 1, 2, 2]
+    assert [len(path) for path, _ in calltree.build(new).walk()] == [0, 1, 2, 2]
 
 
 def test_inlining_is_a_move_in_either_direction():
@@ -70,16 +70,18 @@ def test_moves_never_change_a_total(first, second, random):
 
     base, new = grown(first), grown(second)
     aligned = calltree.align(base, new)
-    assert aligned.base.inclusive() == base.inclusive()
-    assert aligned.new.inclusive() == new.inclusive()
+    assert aligned.base.inclusive() == sum(base.instructions)
+    assert aligned.new.inclusive() == sum(new.instructions)
     stacks = [line.split() for line in calltree.folded_stacks([aligned.base, aligned.new])]
-    assert sum(int(stack[2]) for stack in stacks) == new.inclusive()
+    assert sum(int(stack[2]) for stack in stacks) == sum(new.instructions)
     assert deltas(base, base) == {}
 
 
 def test_a_tree_of_differences_shows_changes_that_cancel():
     base, new = tree(a=1, a__b=10, a__c=20, a__d=7), tree(a=1, a__b=20, a__c=10, a__d=7)
-    rows = [line.split() for line in explanation_text.tree_lines([base, new], 0)]
+    rows = [
+        line.split() for line in explanation_text.tree_lines([*map(calltree.build, (base, new))], 0)
+    ]
     assert rows[1:] == [["0", "38", "38", "a"], ["+10", "10", "20", "b"], ["-10", "20", "10", "c"]]
 
 

@@ -16,6 +16,7 @@ from kerndrift.kernels import Options, sources
 from kerndrift.kernels.build import compatibility, compiler, wrappers
 from kerndrift.run import reproducing, variants
 from kerndrift.search import session
+from kerndrift.search.points import Resolver
 from kerndrift.spec.plan import Plan
 from kerndrift_analysis.base.errors import HostFault, InputError
 from kerndrift_analysis.compare.sides import Side
@@ -142,13 +143,13 @@ def test_a_bisection_chooses_by_both_ends_and_keeps_its_choice(
 ):
     plan = Plan(variants=(linux(6, 6), linux(5, 2)), benchmarks=("getpid",), target="count")
     image = Variant(name="good", target="count", kernel=Kernel(name="good", sha256="0"))
-    monkeypatch.setattr(session.ends, "variant_of", lambda *_: image)
+    monkeypatch.setattr(Resolver, "end", lambda *_: image)
 
     def reopened():
         with session.opened(plan, tmp_path / "out", Options(), None) as (prober, good, bad):
             (tmp_path / "out/boots").mkdir(exist_ok=True)
-            assert prober.variant(good) is None
-            return prober.skipped[good], prober.explaining(good, bad)
+            assert prober.points.variant(good) is None
+            return prober.points.skipped[good], prober.explaining(good, bad)
 
     install(gcc=13, gcc_8=8)
     failure, command = reopened()

@@ -20,6 +20,7 @@ import pytest
 
 from conftest import PYTHONPATH, ROOT, Tool
 from git_history import History
+from kerndrift import targets
 from kerndrift.cli import main
 from kerndrift.host import digests
 from kerndrift.kernels import store
@@ -27,7 +28,7 @@ from kerndrift.kernels.build import kbuild
 from kerndrift.kernels.sources import git
 from kerndrift.nightly import following
 from kerndrift.spec.plan import Plan
-from kerndrift.targets import Outcome, count, kvm
+from kerndrift.targets import Outcome
 from kerndrift_analysis import history
 from kerndrift_analysis.base.errors import HostFault
 from kerndrift_analysis.formats.nights import Measured, Night, Series
@@ -121,7 +122,7 @@ def lab(tmp_path, monkeypatch, capfd):
     monkeypatch.setattr(os, "fsync", lambda _: None)
     lab = Lab(tmp_path, capfd)
     monkeypatch.setattr(kbuild, "build", lab.build)
-    for target in (count.TARGET, kvm.TARGET):
+    for target in map(targets.get, ("count", "kvm")):
         monkeypatch.setattr(target, "perform", lab.perform)
         for name in ("prepare", "identity"):
             monkeypatch.setattr(target, name, lambda *_: None)

@@ -116,7 +116,7 @@ def test_it_waits_for_a_run_and_the_next_run_mends_the_cache(kerndrift, kernels,
     monkeypatch.setenv("XDG_CACHE_HOME", str(kerndrift.folder))
     # Holding this stops the run between finding its kernel and booting it.
     with ExitStack() as timing:
-        timing.enter_context(locks.alone(print))
+        timing.enter_context(locks.machine(alone=True))
         with subprocess.Popen(kerndrift.command(*run, "--out", "out"), **options) as running:
             assert any(b"Waiting" in line for line in running.stderr)
             with subprocess.Popen(kerndrift.command("prune", "--max-size", 0), **options) as prune:

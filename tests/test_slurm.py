@@ -176,9 +176,10 @@ def test_nodes_share_neither_a_build_folder_nor_a_lock(tmp_path, monkeypatch):
         monkeypatch.setenv("SLURMD_NODENAME", node)
         homes.add(repo.home)
     assert len(homes) == 3
-    with locks.alone(pytest.fail):
+    monkeypatch.setattr(locks, "say", pytest.fail)
+    with locks.machine(alone=True):
         monkeypatch.setattr(os, "uname", lambda: os.uname_result(["", "another", "", "", ""]))
-        with locks.alone(pytest.fail):
+        with locks.machine(alone=True):
             pass
 
 

@@ -16,7 +16,7 @@ from typing import Any
 
 import zstandard
 
-from . import inputs
+from .errors import InputError
 
 MIB = 1 << 20
 _UNPACKERS: dict[bytes, tuple[str, Callable[[io.BytesIO], Any]]] = {
@@ -96,8 +96,11 @@ def text(data: bytes, errors: str = "strict") -> str:
 @contextmanager
 def reading(what: object, remedy: str) -> Iterator[None]:
     """Turn a failure to read into one line that names `what`."""
-    with inputs.reading(what, "{remedy}"):
+    try:
         yield
+    except (OSError, Unreadable) as error:
+        reason = error.strerror if isinstance(error, OSError) else error
+        raise InputError(f"cannot read {what}: {reason}. {remedy}.") from error
 
 
 def content(path: Path, limit: int) -> bytes:

@@ -1,12 +1,13 @@
 """Call trees of one operation, made comparable between two builds of a kernel."""
 
+import functools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..formats.profiles import Profile, canonical
+from ..formats.profiles import Node, Profile, canonical
 
 # Inlining saves the call, the prologue and whatever can then be folded, but seldom more than this.
 _KEPT_WHEN_INLINED = 0.4
@@ -59,79 +60,95 @@ class Call:
 ROOT = Function("[all]", False)
 Move = tuple[Function, Function]
 """A caller, and a function that the other kernel has inlined into it."""
+Folds = dict[int, int]
+"""For each node that the other kernel has inlined: the node that it is counted with."""
 
 
-def build(profile: Profile) -> Call:
-    root = Call(ROOT)
-    calls: list[Call] = []
-    for node in profile.nodes:
-        function = Function(canonical(node.function), node.in_kernel)
-        caller = calls[node.parent] if node.parent >= 0 else root
-        # A function's .cold or .part half is the function itself.
-        same = caller.function == function and "." in node.function
-        call = caller if same else caller.callee(function)
-        call.instructions += node.instructions
-        call.calls += 0 if same else node.calls
-        call.events.update(node.events)
-        calls.append(call)
-    return root
+@functools.cache
+def function_of(symbol: str, in_kernel: bool) -> Function:
+    return Function(canonical(symbol), in_kernel)
 
 
-def _beneath(tree: Call) -> dict[Function, set[Function]]:
-    """Return, for each function, all that run somewhere under it."""
-    found: dict[Function, set[Function]] = {}
-    for path, call in tree.walk():
-        found.setdefault(call.function, set())
-        for caller in path[:-1]:
-            found[caller].add(call.function)
+class Columns:
+    """A profile's nodes, with the pieces of a function joined. A report aligns thousands."""
+
+    def __init__(self, profile: Profile) -> None:
+        self.parents, self.functions, self.instructions = [-1], [ROOT], [0]
+        self.sources: list[tuple[int, Node]] = []
+        """Each node of the profile, with where it went."""
+        known: dict[tuple[int, Function], int] = {}
+        for node in profile.nodes:
+            function = function_of(node.function, node.in_kernel)
+            place = caller = self.sources[node.parent][0] if node.parent >= 0 else 0
+            # A function's .cold or .part half is the function itself.
+            if self.functions[caller] != function or "." not in node.function:
+                place = known.setdefault((caller, function), len(self.parents))
+            if place == len(self.parents):
+                self.parents.append(caller)
+                self.functions.append(function)
+                self.instructions.append(0)
+            self.instructions[place] += node.instructions
+            self.sources.append((place, node))
+
+    @functools.cached_property
+    def places(self) -> dict[Function, list[int]]:
+        found = defaultdict(list)
+        for place, function in enumerate(self.functions):
+            found[function].append(place)
+        return found
+
+    @functools.cached_property
+    def edges(self) -> set[tuple[Function, Function]]:
+        return {(self.functions[p], f) for p, f in zip(self.parents, self.functions, strict=True)}
+
+    def total(self, function: Function) -> int:
+        return sum(self.instructions[place] for place in self.places.get(function, ()))
+
+    def callers(self, place: int) -> Iterator[int]:
+        """Yield the nearest first."""
+        while (place := self.parents[place]) > 0:
+            yield place
+
+    def runs_under(self, host: Function, function: Function) -> bool:
+        places = self.places.get(function, ())
+        return any(self.functions[up] == host for place in places for up in self.callers(place))
+
+
+def folds(tree: Columns, other: Columns) -> Folds:
+    """Find the calls that `other` lacks while their caller has grown by about as much."""
+    vanished: dict[Function, dict[Function, Folds]] = defaultdict(lambda: defaultdict(dict))
+    # A thunk is a mitigation, which comes and goes but is never inlined.
+    suspects = {f for _, f in tree.edges - other.edges if "thunk" not in f.name}
+    for place in sorted(place for function in suspects for place in tree.places[function]):
+        up = next((up for up in tree.callers(place) if tree.functions[up] in other.places), 0)
+        host, function = tree.functions[up], tree.functions[place]
+        if host.in_kernel and not other.runs_under(host, function):
+            vanished[host][function][place] = up
+    found: Folds = {}
+    for host, functions in vanished.items():
+        growth = other.total(host) - tree.total(host)
+        sizes = Counter({f: sum(tree.instructions[p] for p in own) for f, own in functions.items()})
+        for function, size in sizes.most_common():
+            if growth >= size * _KEPT_WHEN_INLINED > 0:
+                found |= functions[function]
+                growth -= min(size, growth)
     return found
 
 
-def _host(path: tuple[Function, ...], other: dict[Function, set[Function]]) -> Function | None:
-    """Return the caller that may hold the last function's code in the other kernel."""
-    host = next((caller for caller in reversed(path[:-1]) if caller in other), None)
-    # A thunk is a mitigation, which comes and goes but is never inlined.
-    if not host or not host.in_kernel or path[-1] in other[host] or "thunk" in path[-1].name:
-        return None
-    return host
-
-
-def _moves(tree: Call, other: Call) -> dict[Move, int]:
-    """Find the calls that `other` lacks while their caller has grown by about as much."""
-    beneath = _beneath(other)
-    vanished: dict[Function, Counter[Function]] = defaultdict(Counter)
-    for path, call in tree.walk():
-        if host := _host(path, beneath):
-            vanished[host][call.function] += call.instructions
-    own, others = tree.by_function(), other.by_function()
-    moves = {}
-    for host, functions in vanished.items():
-        growth = others[host] - own[host]
-        for function, size in functions.most_common():
-            if growth >= size * _KEPT_WHEN_INLINED > 0:
-                moves[host, function] = size
-                growth -= min(size, growth)
-    return moves
-
-
-def _folded(tree: Call, other: Call, moves: dict[Move, int]) -> Call:
-    beneath = _beneath(other)
-    root = Call(ROOT)
-    # For each path: where its callees hang, and where each function on it was put.
-    places: dict[tuple[Function, ...], tuple[Call, dict[Function, Call]]] = {(): (root, {})}
-    for path, call in tree.walk():
-        if not path:
-            continue
-        parent, callers = places[path[:-1]]
-        host = _host(path, beneath)
-        if host and (host, call.function) in moves:
-            place = callers[host]
-        else:
-            place = parent = parent.callee(call.function)
-            place.calls += call.calls
-        place.instructions += call.instructions
-        place.events.update(call.events)
-        places[path] = parent, callers | {call.function: place}
+def build(tree: Columns, folded: Folds | None = None) -> Call:
+    root, folded = Call(ROOT), folded or {}
+    # For each node: where its callees hang, and where its own figures go.
+    above, calls = {0: root}, {0: root}
+    for place in sorted(range(1, len(tree.parents)), key=lambda p: [p, *tree.callers(p)][::-1]):
+        above[place] = above[tree.parents[place]]
+        if place not in folded:
+            above[place] = above[place].callee(tree.functions[place])
+        calls[place] = calls[folded[place]] if place in folded else above[place]
+    for place, node in tree.sources:
+        is_piece = node.parent >= 0 and tree.sources[node.parent][0] == place
+        calls[place].calls += 0 if is_piece or place in folded else node.calls
+        calls[place].instructions += node.instructions
+        calls[place].events.update(node.events)
     return root
 
 
@@ -145,9 +162,13 @@ class Aligned:
     inlined_in_base: dict[Move, int]
 
 
-def align(base: Call, new: Call) -> Aligned:
-    inward, outward = _moves(base, new), _moves(new, base)
-    return Aligned(_folded(base, new, inward), _folded(new, base, outward), inward, outward)
+def align(base: Columns, new: Columns) -> Aligned:
+    inward, outward = folds(base, new), folds(new, base)
+    moves = Counter[Move](), Counter[Move]()
+    for tree, folded, own in ((base, inward, moves[0]), (new, outward, moves[1])):
+        for place, host in folded.items():
+            own[tree.functions[host], tree.functions[place]] += tree.instructions[place]
+    return Aligned(build(base, inward), build(new, outward), *moves)
 
 
 def paired(trees: list[Call]) -> Iterator[tuple[tuple[Function, ...], list[Call | None]]]:

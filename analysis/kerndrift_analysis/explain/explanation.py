@@ -15,7 +15,7 @@ from ..formats.kconfig import INCOMPLETE, Change, changes, is_incomplete
 from ..formats.metrics import EVENTS
 from ..formats.records import FORMAT, Result
 from . import calltree
-from .calltree import Call, Function
+from .calltree import Call, Columns, Function
 
 
 class Inlined(Struct, frozen=True, kw_only=True):
@@ -91,6 +91,7 @@ class Breakdown(Struct, frozen=True, kw_only=True):
 class Profiled(Struct, frozen=True):
     """One benchmark's call tree in each boot of a side, the middle one first."""
 
+    columns: Columns
     trees: list[Call]
     sample: profiles.Sample
     operations: int = 1
@@ -112,9 +113,10 @@ def middle_first(
 def profiled(side: Side, benchmark: str) -> Profiled | None:
     if not (ranked := middle_first(side, benchmark, profiles.read)):
         return None
-    trees = [calltree.build(profile) for profile in ranked]
+    columns = [Columns(profile) for profile in ranked]
+    trees = [calltree.build(one) for one in columns]
     operations = max(result.batch for result in side.results(benchmark))
-    return Profiled(trees, ranked[0].samples[ranked[0].typical], operations)
+    return Profiled(columns[0], trees, ranked[0].samples[ranked[0].typical], operations)
 
 
 def _functions(base: Profiled, new: Profiled, trees: calltree.Aligned) -> list[FunctionChange]:
@@ -238,7 +240,7 @@ def explain(
     first, second = profiled(base, cell.benchmark), profiled(new, cell.benchmark)
     if not (first and second):
         return explanation, []
-    trees = calltree.align(first.trees[0], second.trees[0])
+    trees = calltree.align(first.columns, second.columns)
     sums = _totals(first), _totals(second)
     return structs.replace(
         explanation,

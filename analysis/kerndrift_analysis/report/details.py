@@ -1,18 +1,19 @@
-"""What a cell opens on, packed by benchmark. The page sets any two variants against each other."""
+"""What a cell opens on, packed by benchmark."""
 
 import functools
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import count
 from pathlib import Path
 
 from msgspec import Struct
 
 from ..base.errors import InputError
 from ..compare.sides import Side
-from ..explain.calltree import Function
+from ..explain.calltree import Columns, Folds, Function, folds, function_of
 from ..explain.explanation import counters, middle_first
 from ..formats import profiles
-from ..formats.profiles import Profile, canonical
+from ..formats.profiles import Profile
 from ..formats.records import Result
 from .levels import Figures, figures
 from .maps import Map
@@ -26,9 +27,8 @@ class Tree(Struct, frozen=True):
 
     parents: list[int]
     functions: list[int]
-    """Twice a function's number, plus one for a piece that a compiler split off."""
     instructions: list[int]
-    events: dict[int, dict[str, int]]
+    events: list[tuple[int, dict[str, int]]]
     ranges: dict[int, tuple[int, int]]
     """By function, where the seeds disagree: its least and most instructions."""
 
@@ -47,44 +47,27 @@ class Benchmark(Struct):
     functions: list[tuple[str, bool]] = []
     """Each with whether it is the kernel's."""
     sides: list[Measured] = []
+    folds: dict[str, tuple[Folds, Folds]] = {}
+    """By pair of sides, where either has inlined something."""
 
 
-class _Numbering(dict[tuple[str, bool], int]):
-    """From a symbol to its entry in Tree.functions."""
-
-    def __init__(self) -> None:
-        self.functions: dict[Function, int] = {}
-
-    def __missing__(self, symbol: tuple[str, bool]) -> int:
-        function = Function(canonical(symbol[0]), symbol[1])
-        number = self.functions.setdefault(function, len(self.functions))
-        self[symbol] = 2 * number + ("." in symbol[0])
-        return self[symbol]
-
-
-def _totals(profile: Profile, numbers: _Numbering) -> dict[int, int]:
-    totals: dict[int, int] = defaultdict(int)
+def _totals(profile: Profile) -> dict[Function, int]:
+    totals: dict[Function, int] = defaultdict(int)
     for node in profile.nodes:
-        totals[numbers[node.function, node.in_kernel] >> 1] += node.instructions
+        totals[function_of(node.function, node.in_kernel)] += node.instructions
     return totals
 
 
-def _tree(ranked: list[Profile], numbers: _Numbering) -> Tree:
-    nodes = ranked[0].nodes
+def _tree(tree: Columns, ranked: list[Profile], numbers: dict[Function, int]) -> Tree:
     ranges = {}
-    if others := [profile for profile in ranked[1:] if profile.nodes != nodes]:
-        seeds = [_totals(profile, numbers) for profile in (ranked[0], *others)]
-        for function, _ in {
-            item for other in seeds[1:] for item in other.items() ^ seeds[0].items()
-        }:
+    if others := [profile for profile in ranked[1:] if profile.nodes != ranked[0].nodes]:
+        seeds = [_totals(profile) for profile in (ranked[0], *others)]
+        for function, _ in sorted({i for other in seeds for i in other.items() ^ seeds[0].items()}):
             counts = [totals.get(function, 0) for totals in seeds]
-            ranges[function] = min(counts), max(counts)
+            ranges[numbers[function]] = min(counts), max(counts)
+    events = [(place, node.events) for place, node in tree.sources if node.events]
     return Tree(
-        [node.parent for node in nodes],
-        [numbers[node.function, node.in_kernel] for node in nodes],
-        [node.instructions for node in nodes],
-        {place: node.events for place, node in enumerate(nodes) if node.events},
-        ranges,
+        tree.parents, [numbers[f] for f in tree.functions], tree.instructions, events, ranges
     )
 
 
@@ -128,16 +111,23 @@ def details(heat: Map) -> tuple[list[Benchmark], list[str]]:
             notes.append(str(error))
             return {}
 
-    found = [Benchmark() for _ in heat.benchmarks]
-    numberings = [_Numbering() for _ in heat.benchmarks]
-    for side in heat.sides:
+    found = {name: Benchmark() for name in heat.benchmarks}
+    numbers: dict[str, dict[Function, int]] = {n: defaultdict(count().__next__) for n in found}
+    columns: dict[str, dict[int, Columns]] = {name: {} for name in found}
+    for place, side in enumerate(heat.sides):
         read_once = functools.cache(read)
-        for name, benchmark, numbers in zip(heat.benchmarks, found, numberings, strict=True):
-            ranked = middle_first(side, name, read_once)
-            tree = _tree(ranked, numbers) if ranked else None
+        for name, benchmark in found.items():
+            tree = None
+            if ranked := middle_first(side, name, read_once):
+                columns[name][place] = Columns(ranked[0])
+                tree = _tree(columns[name][place], ranked, numbers[name])
+                columns[name][place].sources.clear()  # All sides' nodes would take a gigabyte.
             benchmark.sides.append(_measured(side, name, heat.lenses, tree))
-    for benchmark, numbers in zip(found, numberings, strict=True):
-        benchmark.functions = [
-            (str(function), function.in_kernel) for function in numbers.functions
-        ]
-    return found, notes
+    pairs = dict.fromkeys(pair for view in heat.views for pair in view.pairs)
+    for name, benchmark in found.items():
+        benchmark.functions = [(str(function), function.in_kernel) for function in numbers[name]]
+        trees = columns.pop(name)
+        for a, b in (pair for pair in pairs if trees.keys() >= {*pair}):
+            if any(both := (folds(trees[a], trees[b]), folds(trees[b], trees[a]))):
+                benchmark.folds[f"{a}-{b}"] = both
+    return list(found.values()), notes

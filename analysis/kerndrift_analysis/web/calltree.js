@@ -1,7 +1,4 @@
-// Two call trees made comparable, in the page, because a report cannot hold every pair's answer.
-// It follows calltree.py and explain.py, and tests/test_report.py holds it to their figures.
-
-const KEPT_WHEN_INLINED = 0.4;
+// Call trees for the page. Which functions a kernel has inlined is decided by calltree.py.
 
 /** @template K @param {Map<K, number>} counts @param {K} key @param {number} amount */
 function increase(counts, key, amount) {
@@ -44,11 +41,6 @@ export class Call {
     return found;
   }
 
-  /** @returns {Call[]} The nearest first, without the root. */
-  callers() {
-    return this.caller?.caller ? [this.caller, ...this.caller.callers()] : [];
-  }
-
   byFunction() {
     /** @type {Map<number, number>} */
     const totals = new Map();
@@ -57,69 +49,25 @@ export class Call {
   }
 }
 
-/** @param {Tree} tree */
-export function callsOf(tree) {
+/** @param {Tree} tree @param {Folds} folds */
+export function callsOf(tree, folds = {}) {
   const root = new Call();
-  /** @type {Call[]} */
-  const calls = [];
-  tree.parents.forEach((parent, place) => {
-    const caller = calls[parent] ?? root;
-    const [id, isPiece] = [tree.functions[place] >> 1, tree.functions[place] & 1];
-    calls.push(caller.id === id && isPiece ? caller : caller.callee(id));
-    calls[place].take(tree.instructions[place], Object.entries(tree.events[place] ?? {}));
-  });
+  // For each node: where its callees hang, and where its own figures go.
+  const [above, calls] = [[root], [root]];
+  for (let place = 1; place < tree.parents.length; place++) {
+    const parent = above[tree.parents[place]];
+    above.push(place in folds ? parent : parent.callee(tree.functions[place]));
+    calls.push(place in folds ? calls[folds[place]] : above[place]);
+    calls[place].take(tree.instructions[place], []);
+  }
+  for (const [place, events] of tree.events) calls[place].take(0, Object.entries(events));
   return root;
 }
 
-/** Return `tree` with the functions inlined that `other` seems to have inlined.
- * @param {Call} tree @param {Call} other @param {Functions} functions */
-function folded(tree, other, functions) {
-  /** @type {Map<number, Set<number>>} */
-  const under = new Map();
-  for (const call of other.beneath()) {
-    under.set(call.id, under.get(call.id) ?? new Set());
-    for (const caller of call.callers()) under.get(caller.id)?.add(call.id);
-  }
-  /** @param {Call} call */
-  const hostOf = (call) => {
-    const host = call.callers().find((caller) => under.has(caller.id));
-    const stays = !host || !functions[host.id][1] || under.get(host.id)?.has(call.id);
-    return stays || functions[call.id][0].includes("thunk") ? undefined : host;
-  };
-
-  /** @type {Map<number, Map<number, number>>} */
-  const inlined = new Map();
-  for (const call of tree.beneath()) {
-    const host = hostOf(call);
-    if (!host) continue;
-    const sizes = inlined.get(host.id) ?? new Map();
-    increase(sizes, call.id, call.own);
-    inlined.set(host.id, sizes);
-  }
-  const [own, others] = [tree.byFunction(), other.byFunction()];
-  for (const [host, sizes] of inlined) {
-    let growth = (others.get(host) ?? 0) - (own.get(host) ?? 0);
-    for (const [id, size] of [...sizes].sort((a, b) => b[1] - a[1])) {
-      if (size > 0 && growth >= size * KEPT_WHEN_INLINED) growth -= Math.min(size, growth);
-      else sizes.delete(id);
-    }
-  }
-
-  const root = new Call();
-  // For each call: where its callees hang, and where its own instructions went.
-  const places = new Map([[tree, [root, root]]]);
-  for (const call of tree.beneath()) {
-    let [parent] = places.get(call.caller ?? tree) ?? [root];
-    const host = hostOf(call);
-    let place = host && inlined.get(host.id)?.has(call.id) && places.get(host)?.[1];
-    if (!place) {
-      parent = parent.callee(call.id);
-      place = parent;
-    }
-    place.take(call.own, call.events);
-    places.set(call, [parent, place]);
-  }
-  return { root, inlined };
+/** @param {Tree} tree @param {Folds} folds @param {number} host */
+function inlinedInto(tree, folds, host) {
+  const own = Object.entries(folds).filter(([, up]) => tree.functions[up] === host);
+  return [...new Set(own.map(([place]) => tree.functions[Number(place)]))];
 }
 
 /** @param {Call[]} roots @param {Functions} functions */
@@ -130,7 +78,7 @@ function eventChanges(roots, functions) {
     for (const call of root.beneath()) {
       for (const [name, count] of call.events) {
         const event = events.get(name) ?? { name, counts: [0, 0], sites: new Map() };
-        const site = (name.endsWith("_thunk") && call.callers()[0]) || call;
+        const site = (name.endsWith("_thunk") && call.caller?.caller && call.caller) || call;
         event.counts[side] += count;
         increase(event.sites, functions[site.id][0], side ? count : -count);
         events.set(name, event);
@@ -140,19 +88,18 @@ function eventChanges(roots, functions) {
   return [...events.values()];
 }
 
-/** @param {Tree} base @param {Tree} fresh @param {Functions} functions */
-export function difference(base, fresh, functions) {
+/** @param {Tree} base @param {Tree} fresh @param {Functions} functions @param {Folds[]} folds */
+export function difference(base, fresh, functions, folds = [{}, {}]) {
   const trees = [callsOf(base), callsOf(fresh)];
-  const sides = [folded(trees[0], trees[1], functions), folded(trees[1], trees[0], functions)];
-  const roots = sides.map((side) => side.root);
+  const roots = [callsOf(base, folds[0]), callsOf(fresh, folds[1])];
   const [asRun, totals] = [trees, roots].map((both) => both.map((tree) => tree.byFunction()));
   const rows = [...new Set([...totals[0].keys(), ...totals[1].keys()])].map((id) => {
     const [before, after] = totals.map((total) => total.get(id) ?? 0);
     const [old, recent] = [base, fresh].map(
       (tree, side) => tree.ranges[id] ?? Array(2).fill(asRun[side].get(id) ?? 0),
     );
-    const inlined = sides.flatMap((side, n) =>
-      [...(side.inlined.get(id)?.keys() ?? [])].map(
+    const inlined = [base, fresh].flatMap((tree, n) =>
+      inlinedInto(tree, folds[n], id).map(
         (callee) => `${functions[callee][0]}, ${n ? "no longer" : "now"} inlined`,
       ),
     );

@@ -81,11 +81,13 @@ interface Contents {
   notes: string[];
 }
 
+type Folds = Record<number, number>;
+
 interface Tree {
   parents: number[];
   functions: number[];
   instructions: number[];
-  events: Record<number, Record<string, number>>;
+  events: [number, Record<string, number>][];
   ranges: Record<number, [number, number]>;
 }
 
@@ -102,6 +104,7 @@ type Functions = [name: string, inKernel: boolean][];
 
 interface Row {
   functions: Functions;
+  folds: Record<string, Folds[]>;
   sides: Measured[];
 }
 
