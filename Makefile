@@ -20,7 +20,7 @@ BENCH_FILES := $(sort $(wildcard src/bench/*.[ch] src/bench/*/*.[ch] src/bench/*
 BENCH_SOURCES := $(filter-out %.bpf.c %.h,$(BENCH_FILES)) $(TRACE_SOURCES)
 BENCH_OBJECTS := $(BENCH_SOURCES:%.c=$(BUILD)/%.o)
 static_libs = $(or $(shell $(PKG_CONFIG) --static --libs $1),$(error $(PKG_CONFIG) does not know \
-	all of $1. Install the group build of docs/install.md)) $(BUILD)/libcompat.a
+	all of $1. Install the group build of docs/guide/install.md)) $(BUILD)/libcompat.a
 BENCH_LIBS = $(call static_libs,jansson liburing libmd libbpf) -lm -pthread
 BPF_SOURCES := $(wildcard src/bench/bpf/programs/*.bpf.c)
 BPF_OBJECTS := $(BPF_SOURCES:%.c=$(BUILD)/%.o)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Install what is missing, build, then run kerndrift. See docs/install.md.
+# Install what is missing, build, then run kerndrift. See docs/guide/install.md.
 #
 #   ./run.sh [--no-install] [ARGS]            kerndrift ARGS
 #   ./run.sh test [--slow] [PYTEST_ARGS]      the tests
@@ -277,7 +277,7 @@ build() {
 	run_make --question "$@" &>/dev/null && return
 	say "building in $root/build"
 	run_make --silent -j "$(nproc)" "$@" >&2 ||
-		die "the build failed. See the messages above, and $root/docs/install.md."
+		die "the build failed. See the messages above, and $root/docs/guide/install.md."
 }
 
 # Invocations take turns to install and build. The folder itself is the lock, so that a checkout

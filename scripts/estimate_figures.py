@@ -1,4 +1,4 @@
-"""Measure the estimator's speed, for docs/estimate.md. Run it on an idle machine.
+"""Measure the estimator's speed, for docs/bpf/estimate.md. Run it on an idle machine.
 
 .venv/bin/python scripts/estimate_figures.py PRICES
 

@@ -1,4 +1,4 @@
-"""Measure the Trace Event export, for docs/exchange.md. Run it on an idle machine.
+"""Measure the Trace Event export, for docs/guide/exchange.md. Run it on an idle machine.
 
 .venv/bin/python scripts/export_figures.py TRACE_FILE
 

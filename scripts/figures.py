@@ -1,4 +1,6 @@
-"""Measure the figures in docs/performance.md and docs/counts.md. Run it on an idle machine.
+"""Measure the figures in docs/results/performance.md and docs/reference/counts.md.
+
+Run it on an idle machine.
 
     .venv/bin/python scripts/figures.py [NAME]...
 
@@ -154,7 +156,7 @@ def bisect_commits() -> None:
 
 @figure
 def causes() -> None:
-    """The rows of docs/configs.md. The first time, building its kernels takes half an hour."""
+    """The rows of docs/guide/configs.md. Building its kernels takes half an hour, once."""
     document = kerndrift("run", str(ROOT / "configs/plans/causes.toml"), "--out=causes")[1]
     for name in dict.fromkeys(cell["new"] for cell in document["comparisons"]):
         cells = [cell for cell in document["comparisons"] if cell["new"] == name]

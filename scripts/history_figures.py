@@ -1,4 +1,4 @@
-"""Measure the figures in docs/history.md on generated histories. Run it on an idle machine.
+"""Measure the figures in docs/lab/history.md on generated histories. Run it on an idle machine.
 
 .venv/bin/python scripts/history_figures.py [NAME]...
 """

@@ -1,4 +1,4 @@
-"""Measure the figures in docs/probes.md. Run it on an idle machine.
+"""Measure the figures in docs/bpf/probes.md. Run it on an idle machine.
 
     .venv/bin/python scripts/probe_figures.py [KERNEL]...
 

@@ -1,4 +1,4 @@
-"""Measure what a large report costs, for docs/report.md. Run it on an idle machine.
+"""Measure what a large report costs, for docs/guide/report.md. Run it on an idle machine.
 
 .venv/bin/python scripts/report_figures.py RUN...
 

@@ -1,4 +1,4 @@
-"""Measure the timeline of a million events, for docs/timeline.md. Run it on an idle machine.
+"""Measure the timeline of a million events, for docs/trace/timeline.md. Run it on an idle machine.
 
 .venv/bin/python scripts/timeline_figures.py [TRACE]
 

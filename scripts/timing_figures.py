@@ -1,4 +1,4 @@
-"""Measure the figures in docs/noise.md, on target local. Run it on an idle machine.
+"""Measure the figures in docs/lab/noise.md, on target local. Run it on an idle machine.
 
 .venv/bin/python scripts/timing_figures.py FOLDER [quiet|busy|seccomp|smallest|apart]...
 

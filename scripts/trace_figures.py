@@ -1,4 +1,4 @@
-"""Measure the figures in docs/trace-library.md. Run it on an idle machine, after make.
+"""Measure the figures in docs/trace/trace-library.md. Run it on an idle machine, after make.
 
     .venv/bin/python scripts/trace_figures.py
 

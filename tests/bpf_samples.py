@@ -1,4 +1,4 @@
-"""Estimates of Linux's BPF samples beside their counted runs: docs/estimate-accuracy.md.
+"""Estimates of Linux's BPF samples beside their counted runs: docs/results/estimate-accuracy.md.
 
 .venv/bin/python tests/bpf_samples.py
 """

@@ -1,11 +1,11 @@
-"""Building and running the example of docs/trace-library.md, with the commands that it gives."""
+"""Building and running the example of docs/trace/trace-library.md, with its own commands."""
 
 import os
 import re
 import subprocess
 from pathlib import Path
 
-MANUAL = Path(__file__).resolve().parent.parent / "docs/trace-library.md"
+MANUAL = Path(__file__).resolve().parent.parent / "docs/trace/trace-library.md"
 
 
 def build_example(folder, **variables):

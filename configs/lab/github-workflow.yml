@@ -1,6 +1,6 @@
 # Copy to .github/workflows/ in a checkout of kerndrift that has your nightly.toml at its top.
 # The plan needs target = "count", since each night gets another machine, and
-# webhook_env = "KERNDRIFT_WEBHOOK". See docs/nightly.md.
+# webhook_env = "KERNDRIFT_WEBHOOK". See docs/lab/nightly.md.
 name: kerndrift nightly
 
 on:

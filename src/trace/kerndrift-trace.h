@@ -1,6 +1,6 @@
 /*
  * Event tracing: 16-byte events in per-CPU rings, shared by a program's threads and processes.
- * Link with -lkerndrift-trace -pthread. docs/trace-library.md is the manual.
+ * Link with -lkerndrift-trace -pthread. docs/trace/trace-library.md is the manual.
  *
  * Functions that return an int give 0 or a negative errno.
  */

@@ -1,4 +1,4 @@
-"""From the stored results of the set `helpers` to prices. docs/helpers.md gives the method."""
+"""From the stored results of the set `helpers` to prices. docs/bpf/helpers.md gives the method."""
 
 import re
 from collections import defaultdict

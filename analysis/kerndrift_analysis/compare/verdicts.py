@@ -18,7 +18,7 @@ from .model import Model, differing_events
 from .sides import Pair, Side
 
 # Timed sides that were not interleaved differ by the machine's drift, which no number of boots
-# within them can show. docs/verdicts.md has the measurement behind these.
+# within them can show. docs/reference/verdicts.md has the measurement behind these.
 _DRIFT = 0.03
 _DRIFT_PER_NOISE = 2.0
 

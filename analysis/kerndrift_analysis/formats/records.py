@@ -1,4 +1,4 @@
-"""The stored record types. docs/formats.md describes them for users."""
+"""The stored record types. docs/reference/formats.md describes them for users."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal

@@ -1,4 +1,4 @@
-"""Findings in timed nights, where a level shows only over several. docs/history.md has the rule."""
+"""Findings in timed nights, where a level shows only over several. See docs/lab/history.md."""
 
 import math
 from bisect import bisect_left

@@ -1,4 +1,4 @@
-"""What an attribution found. docs/attribute.md describes the fields."""
+"""What an attribution found. docs/guide/attribute.md describes the fields."""
 
 from typing import Literal
 

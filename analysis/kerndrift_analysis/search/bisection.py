@@ -1,4 +1,4 @@
-"""What a bisection found. docs/formats.md describes the fields."""
+"""What a bisection found. docs/reference/formats.md describes the fields."""
 
 from typing import Literal
 

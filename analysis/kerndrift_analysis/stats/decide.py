@@ -1,4 +1,4 @@
-"""The one rule behind every verdict. docs/verdicts.md gives the reasoning.
+"""The one rule behind every verdict. docs/reference/verdicts.md gives the reasoning.
 
 It may be asked again after every boot: under its assumptions, that does not raise its error rate.
 """

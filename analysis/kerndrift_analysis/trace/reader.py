@@ -1,4 +1,4 @@
-"""Reading a trace file in order of time, in bounded memory. docs/trace.md gives the format."""
+"""Reading a trace file in order of time, in bounded memory. docs/trace/trace.md has the format."""
 
 import os
 import stat

@@ -1,4 +1,4 @@
-"""A trace in the Trace Event format, piece by piece. docs/exchange.md says what goes where."""
+"""A trace in the Trace Event format, piece by piece. See docs/guide/exchange.md."""
 
 import json
 from collections import OrderedDict, defaultdict

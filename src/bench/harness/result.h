@@ -1,4 +1,4 @@
-/* Results and declarations as JSON. docs/formats.md describes the fields. */
+/* Results and declarations as JSON. docs/reference/formats.md describes the fields. */
 #ifndef KERNDRIFT_RESULT_H
 #define KERNDRIFT_RESULT_H
 

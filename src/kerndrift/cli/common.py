@@ -15,6 +15,7 @@ from ..targets.qemu import binaries
 EXIT_LIMIT = 1
 EXIT_USAGE = 2
 EXIT_FAILED = 3
+TARGETS = "count, kvm, local, ssh://HOST or auto (default)"
 
 
 def print_json(document: object) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from kerndrift_analysis.base.errors import InputError
 
 from ..spec import plan as plans
-from .common import add_source_options, percentage, positive
+from .common import TARGETS, add_source_options, percentage, positive
 
 _KEYS = (*plans.Plan.__struct_fields__, *plans.Lab.__struct_fields__)
 
@@ -47,7 +47,7 @@ def add_measuring_options(parser: argparse.ArgumentParser, fixed_boots: bool = T
     if not parser.get_default("takes_plan"):
         add("--plan", type=Path, metavar="PLAN", help="take commands and settings from a plan")
     add = parser.add_argument_group("how to measure").add_argument
-    add("--target", metavar="T", help="count, kvm, local, ssh://HOST or auto (default)")
+    add("--target", metavar="T", help=TARGETS)
     add("--cmdline", metavar="PARAMS", help="boot parameters for every variant")
     add("--kconfig", metavar="FILE", help="the .config that builds start from (default: small)")
     add("--fragment", dest="fragments", action="append", metavar="F", help="add to it: bpf, a file")

@@ -1,4 +1,4 @@
-"""How much one command may ask for. docs/formats.md lists these beside the limits on files."""
+"""How much one command may ask for. docs/reference/formats.md lists all limits."""
 
 from kerndrift_analysis.base.errors import InputError
 

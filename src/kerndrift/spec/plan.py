@@ -51,7 +51,7 @@ class Nightly(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 class Plan(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """docs/plans.md describes each key."""
+    """docs/guide/plans.md describes each key."""
 
     kernels: tuple[str, ...] = ()
     configs: tuple[str, ...] = ()

@@ -8,7 +8,8 @@
 #include "../../harness/harness.h"
 #include "../loader.h"
 
-/* `wanted` is the job's value under `key`, and a `report` takes the fields of docs/formats.md. */
+/* `wanted` is the job's value under `key`, and a `report` takes the fields of
+ * docs/reference/formats.md. */
 struct attach_kind {
 	const char *key;
 	/* What is no part of the cost of attaching, such as finding names. */

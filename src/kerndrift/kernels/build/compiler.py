@@ -14,7 +14,7 @@ from kerndrift import x86
 from kerndrift_analysis.base.errors import InputError
 
 DEFAULT = "gcc"
-SETUP = "Install it: ./run.sh setup build-kernels, or see docs/building.md."
+SETUP = "Install it: ./run.sh setup build-kernels, or see docs/guide/building.md."
 _ANSWER_SECONDS = 60
 
 

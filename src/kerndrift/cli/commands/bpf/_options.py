@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from kerndrift.cli.common import add_source_options, positive, source_options
+from kerndrift.cli.common import TARGETS, add_source_options, positive, source_options
 from kerndrift.tools import bpf_estimates, bpf_prices
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.bpf.estimates import Estimate
@@ -20,7 +20,7 @@ def add_measuring_options(parser: argparse.ArgumentParser) -> None:
         help="may be repeated, or be a series (default: Debian's newest)",
     )
     add("--variant", dest="variants", action="append", metavar="V", help="a kernel with configs")
-    add("--target", metavar="T", help="count, kvm, local, ssh://HOST or auto (default)")
+    add("--target", metavar="T", help=TARGETS)
     add(
         "--boots",
         type=positive,

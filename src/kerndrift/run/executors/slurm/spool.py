@@ -20,7 +20,9 @@ from kerndrift_analysis.formats.records import Boot, Request
 # An NFS client may believe for 60 s (acdirmax) that a file is not there.
 LAG_SECONDS = 70.0
 ATTEMPTS = 4
-SHARING = "Every node needs the cache and kerndrift itself at the same paths; see docs/slurm.md."
+SHARING = (
+    "Every node needs the cache and kerndrift itself at the same paths; see docs/lab/slurm.md."
+)
 _REPLY = ".reply"
 
 
