@@ -10,10 +10,10 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-import time
 from pathlib import Path
 
 from kerndrift.host.paths import data_dir
+from measuring import kerndrift
 
 HEAD = "#include <linux/bpf.h>\n#include <bpf/bpf_helpers.h>\n"
 # 25,000 branches in a row, and so 2 ** 25,000 paths.
@@ -33,14 +33,10 @@ def seconds(source: str, arguments: list[str], status: int) -> float:
         path = Path(work, "program.o")
         compile_ = ["clang", "-O2", "-g", "-target", "bpf", "-idirafter", headers, "-xc", "-c", "-"]
         subprocess.run([*compile_, "-o", path], input=HEAD + source, text=True, check=True)
-        command = [sys.executable, "-m", "kerndrift", "bpf", *arguments, str(path)]
-        taken = []
-        for _ in range(5):
-            started = time.monotonic()
-            done = subprocess.run([*command, f"--prices={sys.argv[1]}"], stdout=subprocess.DEVNULL)
-            taken.append(time.monotonic() - started)
-            assert done.returncode == status
-    return statistics.median(taken)
+        command = "bpf", *arguments, path, f"--prices={sys.argv[1]}"
+        runs = [kerndrift(*command, check=False) for _ in range(5)]
+    assert all(done.status == status for done in runs)
+    return statistics.median(done.seconds for done in runs)
 
 
 def main() -> int:

@@ -6,17 +6,16 @@ A real trace is repeated to one and to ten million events, which takes over a gi
 temporary folder. It fails if the second needs half as much memory again as the first.
 """
 
-import os
 import struct
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
 from kerndrift_analysis.trace import reader
+from measuring import kerndrift
 
 SIZES = 10**6, 10**7
 CHUNK = 1024
@@ -57,18 +56,11 @@ def main(source: str) -> None:
         with tempfile.TemporaryDirectory() as folder:
             path, out = Path(folder, "trace.kdt"), Path(folder, "trace.json")
             stretch(trace, path, count)
-            command = [sys.executable, "-m", "kerndrift", "export", str(path), "--out", str(out)]
-            command += "--format", "trace-event", "--instructions-as-time"
-            began = time.monotonic()
-            _, status, used = os.wait4(os.posix_spawn(sys.executable, command, os.environ), 0)
-            if status:
-                sys.exit("The export failed.")
-            print(
-                f"{reader.read(path).count:,} events: {time.monotonic() - began:.1f} s, "
-                f"{used.ru_utime + used.ru_stime:.1f} s of CPU, peak {used.ru_maxrss >> 10} MiB, "
-                f"file {out.stat().st_size >> 20:,} MiB"
-            )
-            peaks.append(used.ru_maxrss)
+            flags = "--format=trace-event", "--instructions-as-time"
+            done = kerndrift("export", path, "--out", out, *flags)
+            size = out.stat().st_size >> 20
+            print(f"{reader.read(path).count:,} events: {done.cost}, file {size:,} MiB")
+            peaks.append(done.usage.ru_maxrss)
     if peaks[1] > 1.5 * peaks[0]:
         sys.exit("Memory grows with the trace.")
 

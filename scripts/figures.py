@@ -7,7 +7,6 @@ Run it on an idle machine.
 Kernels and their symbols are fetched first, and no earlier counts are reused.
 """
 
-import json
 import resource
 import shutil
 import subprocess
@@ -15,29 +14,20 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+import measuring
+from measuring import figure
+
 ROOT = Path(__file__).resolve().parent.parent
-FIGURES: dict[str, Callable[[], None]] = {}
 WORK = Path(tempfile.mkdtemp(prefix="kerndrift-figures-"))
 
 
-def figure(function: Callable[[], None]) -> Callable[[], None]:
-    FIGURES[function.__name__.replace("_", "-")] = function
-    return function
-
-
 def kerndrift(*arguments: str) -> tuple[float, Any]:
-    """Return the seconds that a command took, and its JSON."""
-    started = time.monotonic()
-    command = [str(ROOT / "run.sh"), *arguments, "--json"]
-    done = subprocess.run(command, cwd=WORK, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
-    return time.monotonic() - started, json.loads(done.stdout)
+    done = measuring.kerndrift(*arguments, "--json", cwd=WORK, stderr=subprocess.DEVNULL)
+    return done.seconds, done.json
 
 
 def report(what: str, seconds: float, target: float, detail: object = "") -> None:
@@ -193,15 +183,8 @@ def apps() -> None:
         report(f"apps on {name}", kerndrift("run", f"--variant={name}", *flags)[0], 180)
 
 
-def main() -> None:
+if __name__ == "__main__":
     try:
-        if unknown := set(sys.argv[1:]) - set(FIGURES):
-            sys.exit(f"no figure is named {unknown.pop()}. Choose from {', '.join(FIGURES)}.")
-        for name in sys.argv[1:] or FIGURES:
-            FIGURES[name]()
+        measuring.measure_figures(sys.argv[1:])
     finally:
         shutil.rmtree(WORK)
-
-
-if __name__ == "__main__":
-    main()

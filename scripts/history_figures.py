@@ -3,14 +3,10 @@
 .venv/bin/python scripts/history_figures.py [NAME]...
 """
 
-import json
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import date, timedelta
 from pathlib import Path
 from statistics import median
@@ -21,15 +17,10 @@ import numpy as np
 from kerndrift_analysis.formats.nights import NIGHT_NAME, Measured, Night, Series, folder_of
 from kerndrift_analysis.history import Finding, analyse
 from kerndrift_analysis.stats.changepoints import Array
+from measuring import figure, kerndrift, measure_figures
 
 BENCHMARKS = [f"bench-{number}" for number in range(100)]
 NOISE = 0.03
-FIGURES: dict[str, Callable[[], None]] = {}
-
-
-def figure(function: Callable[[], None]) -> Callable[[], None]:
-    FIGURES[function.__name__.replace("_", "-")] = function
-    return function
 
 
 def flat(nights: int) -> Array:
@@ -86,23 +77,11 @@ def cost(length: int, boots: int = 1, counted: bool = False) -> tuple[float, flo
         for made in generate(kernel, 1, boots, counted=counted):
             folder_of(Path(folder), made.name).mkdir(parents=True)
             (folder_of(Path(folder), made.name) / NIGHT_NAME).write_bytes(msgspec.json.encode(made))
-        started = time.monotonic()
-        command = [sys.executable, "-m", "kerndrift", "history", folder, "--json"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-            assert process.stdout
-            output = process.stdout.read()
-            _, status, usage = os.wait4(process.pid, 0)
-        seconds, megabytes = time.monotonic() - started, usage.ru_maxrss / 1024
-    if status:
-        sys.exit(f"{' '.join(command)} failed")
-    kinds = dict(Counter(finding["kind"] for finding in json.loads(output)["findings"]))
-    print(
-        f"{length} {'counted' if counted else 'timed'} nights of {boots} boots: {seconds:.1f} s "
-        f"({usage.ru_utime + usage.ru_stime:.1f} s of CPU), {megabytes:.0f} MB. "
-        f"{length // 10} steps planted; found {kinds}",
-        flush=True,
-    )
-    return seconds, megabytes
+        done = kerndrift("history", folder, "--json")
+    kinds = dict(Counter(finding["kind"] for finding in done.json["findings"]))
+    what = f"{length} {'counted' if counted else 'timed'} nights of {boots} boots"
+    print(f"{what}: {done.cost}. {length // 10} steps planted; found {kinds}", flush=True)
+    return done.seconds, done.usage.ru_maxrss / 1024
 
 
 @figure
@@ -177,12 +156,5 @@ def creep() -> None:
         print(f"{size:.0%} over {length} nights: {kinds}, median total {total:.1%}", flush=True)
 
 
-def main() -> None:
-    if unknown := set(sys.argv[1:]) - set(FIGURES):
-        sys.exit(f"no figure is named {unknown.pop()}. Choose from {', '.join(FIGURES)}.")
-    for name in sys.argv[1:] or FIGURES:
-        FIGURES[name]()
-
-
 if __name__ == "__main__":
-    main()
+    measure_figures(sys.argv[1:])

@@ -10,13 +10,12 @@ import lzma
 import os
 import re
 import resource
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -26,6 +25,7 @@ from kerndrift.spec import limits
 from kerndrift_analysis.base.inputs import MIB
 from kerndrift_analysis.formats import kconfig, stored
 from kerndrift_analysis.suggest import summaries
+from measuring import Done, kerndrift
 
 CAP = 512_000_000
 SECONDS = 2
@@ -195,25 +195,17 @@ def _write(case: Case, folder: Path) -> list[str]:
     return [re.sub("/nights/.*|@", "", word) for word in words]
 
 
-def _measure(case: Case) -> tuple[int, float, resource.struct_rusage, str]:
-    """Return the exit status, seconds, use of resources and last line of errors."""
+def _measure(case: Case) -> tuple[Done, str]:
+    """Return how the command ended, and its last line of errors."""
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as errors:
         # Written by another process, whose memory the command then does not inherit.
         with ProcessPoolExecutor(1, get_context("fork")) as pool:
             arguments = pool.submit(_write_nth, (PAST + UNDER).index(case), Path(folder)).result()
-        start = time.monotonic()
-        process = subprocess.Popen(
-            [sys.executable, "-m", "kerndrift", *arguments],
-            cwd=folder,
-            stdout=subprocess.DEVNULL,
-            stderr=errors,
-            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (CAP, CAP)),
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.monotonic() - start, os.waitstatus_to_exitcode(status)
+        capped = partial(resource.setrlimit, resource.RLIMIT_AS, (CAP, CAP))
+        done = kerndrift(*arguments, check=False, cwd=folder, stderr=errors, preexec_fn=capped)
         errors.seek(0)
         last = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
-    return process.returncode, seconds, usage, last
+    return done, last
 
 
 def _write_nth(index: int, folder: Path) -> list[str]:
@@ -222,24 +214,15 @@ def _write_nth(index: int, folder: Path) -> list[str]:
 
 def main() -> int:
     word, missed = "".join(sys.argv[1:]), 0
-    # A download is no part of any figure.
-    subprocess.run(
-        [sys.executable, "-m", "kerndrift", "audit", "debian:6.1"],
-        stdout=subprocess.DEVNULL,
-        check=True,
-    )
+    kerndrift("audit", "debian:6.1")  # A download is no part of any figure.
     for side, cases in (("past", PAST), ("under", UNDER)):
         for case in (case for case in cases if word in f"{side} {case.name}"):
-            status, seconds, usage, last = _measure(case)
-            met = status == 2 and seconds <= SECONDS if side == "past" else status in (0, 2)
+            done, last = _measure(case)
+            refused = done.status == 2 and done.seconds <= SECONDS
+            met = refused if side == "past" else done.status in (0, 2)
             missed += not met
-            print(
-                f"{side:5} {case.name:24} {seconds:5.1f} s "
-                f"({usage.ru_utime + usage.ru_stime:4.1f} of CPU) "
-                f"{usage.ru_maxrss * 1024 / 1e6:4.0f} MB  exit {status} "
-                f"{'' if met else 'MISSED '}{last.removeprefix('kerndrift: ')[:110]}",
-                flush=True,
-            )
+            said = f"{'' if met else 'MISSED '}{last.removeprefix('kerndrift: ')[:110]}"
+            print(f"{side:5} {case.name:24} {done.cost:30} exit {done.status} {said}", flush=True)
     return int(missed > 0)
 
 

@@ -7,12 +7,9 @@ no two are alike. The browser needs ./run.sh setup test.
 """
 
 import random
-import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import msgspec
@@ -21,6 +18,7 @@ from msgspec.structs import replace
 from kerndrift_analysis.formats import profiles, runs
 from kerndrift_analysis.formats.profiles import Profile
 from kerndrift_analysis.formats.records import Kernel, Metric, Result, Task
+from measuring import kerndrift, loaded
 
 KERNELS, BENCHMARKS, MOST_BOOTS = 40, 100, 5
 
@@ -78,44 +76,16 @@ def stretch(run: runs.Run, folder: Path) -> None:
     (folder / runs.LOCK_NAME).write_bytes(msgspec.json.encode(lock))
 
 
-def writing_seconds(folder: Path) -> float:
-    started = time.monotonic()
-    command = [sys.executable, "-m", "kerndrift", "report", str(folder)]
-    subprocess.run(command, check=True, stderr=subprocess.DEVNULL)
-    return time.monotonic() - started
-
-
-def drawing_seconds(report: Path) -> list[float]:
-    """Return, for each of five loads, the time from navigation until the heat map is painted."""
-    from playwright.sync_api import sync_playwright
-
-    painted = """async () => {
-        const frame = () => new Promise(requestAnimationFrame);
-        while (document.body.dataset.shown === undefined) await frame();
-        await frame(); await frame();
-        return performance.now();
-    }"""
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        found = []
-        for _ in range(5):
-            page = browser.new_page(viewport={"width": 1920, "height": 1080})
-            page.goto(report.as_uri())
-            found.append(page.evaluate(painted) / 1000)
-            assert page.locator("td[data-row]").count() == KERNELS * BENCHMARKS
-            page.close()
-    return found
-
-
 def main() -> int:
     missed = False
     for path in sys.argv[1:]:
         with tempfile.TemporaryDirectory() as work:
             folder = Path(work, "run")
             stretch(runs.load(Path(path)), folder)
-            written = statistics.median(writing_seconds(folder) for _ in range(3))
+            written = statistics.median(kerndrift("report", folder).seconds for _ in range(3))
             megabytes = (folder / "report.html").stat().st_size / 1e6
-            drawn = statistics.median(drawing_seconds(folder / "report.html"))
+            with loaded((folder / "report.html").as_uri()) as (page, drawn):
+                assert page.locator("td[data-row]").count() == KERNELS * BENCHMARKS
         met = written <= 5 and megabytes < 10 and drawn < 1
         missed |= not met
         print(

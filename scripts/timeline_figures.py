@@ -5,26 +5,15 @@
 Without a trace, it records getpid on this machine. The browser needs ./run.sh setup test.
 """
 
-import json
-import shutil
-import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from playwright.sync_api import sync_playwright
-
 from kerndrift_analysis.trace import reader, samples, timeline
+from measuring import kerndrift, loaded
 
-EVENTS, LOADS, FRAMES = 1_000_000, 3, 90
-_PAINTED = """async () => {
-    const frame = () => new Promise(requestAnimationFrame);
-    while (document.body.dataset.shown === undefined) await frame();
-    await frame(); await frame();
-    return performance.now() / 1000;
-}"""
+EVENTS, FRAMES = 1_000_000, 90
 # To and fro, so that the view never rests against an end.
 _PANNED = """async (frames) => {
     const canvas = document.getElementById("canvas"), started = performance.now();
@@ -42,27 +31,19 @@ _VIEWS = {"on the slowest sample": "", "on half the trace": "0+", "on a 64th": "
 
 def recorded(folder: Path) -> Path:
     options = ["getpid", f"--samples={EVENTS // 4}", f"--out={folder / 'run'}", "--json"]
-    command = [sys.executable, "-m", "kerndrift", "trace", *options]
-    return Path(json.loads(subprocess.check_output(command))["trace"])
+    return Path(kerndrift("trace", *options).json["trace"])
 
 
 def browsed(path: Path) -> tuple[float, dict[str, float]]:
     """Return the median seconds until it is painted, and the frames a second of each view."""
-    with sync_playwright() as playwright:
-        program = shutil.which("chromium")
-        browser = playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
-        page = browser.new_page(viewport={"width": 1920, "height": 1080})
-        seconds, rates = [], {}
-        for _ in range(LOADS):
-            page.goto("about:blank")
-            page.goto(path.as_uri())
-            seconds.append(page.evaluate(_PAINTED))
+    rates = {}
+    with loaded(path.as_uri(), "--disable-gpu") as (page, seconds):
         page.focus("#canvas")
         for name, keys in _VIEWS.items():
             for key in keys:
                 page.keyboard.press(key)
             rates[name] = page.evaluate(_PANNED, FRAMES)
-    return statistics.median(seconds), rates
+    return seconds, rates
 
 
 def main() -> int:

@@ -6,7 +6,6 @@ The runs are kept in FOLDER, so a second call only reads them.
 """
 
 import itertools
-import json
 import os
 import subprocess
 import sys
@@ -15,15 +14,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from measuring import kerndrift
+
 CONTROL = ("run", "--target=local", "--config=control")
 
 
 def cells(*arguments: str | Path) -> list[Any]:
-    command = [sys.executable, "-m", "kerndrift", *map(str, arguments), "--json"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
-    found: list[Any] = json.loads(done.stdout)["comparisons"]
+    found: list[Any] = kerndrift(*arguments, "--json", stderr=subprocess.DEVNULL).json[
+        "comparisons"
+    ]
     return found
 
 

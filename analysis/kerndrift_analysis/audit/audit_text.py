@@ -4,10 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
-from ..base.terminal import paragraph, print_columns, section
+from ..base.terminal import paragraph, print_columns, print_rows, section
 from ..base.text import plain
 from .audit import Audit, Audited
 from .causes import Cause, Known, State, version
@@ -31,14 +30,9 @@ def _print_one(out: Console, kernel: Audited, known: Known) -> None:
     if kernel.incomplete:
         paragraph(out, f"Its Kconfig is incomplete, so {len(unknown)} more are unknown.")
     if costly:
-        table = Table.grid(padding=(0, 2))
-        for last in (False, False, False, True):
-            table.add_column(no_wrap=not last, overflow="fold")
-        table.add_row("cause", "is", "removed by", "in the paper", style="bold")
-        for cause in costly:
-            table.add_row(_name(cause, [kernel]), cause.costs_when, cause.config, cause.paper)
+        rows = [(_name(c, [kernel]), c.costs_when, c.config, c.paper) for c in costly]
         out.print()
-        out.print(table)
+        print_rows(out, rows, ("cause", "is", "removed by", "in the paper"))
     if any(_name(cause, [kernel]) != cause.name for cause in costly):
         out.print()
         paragraph(out, _BY_CPU)

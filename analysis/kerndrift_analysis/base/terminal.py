@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from .text import console, printable
+from .text import console, plain, printable
 
 
 def paragraph(out: Console, text: str, indent: str = "") -> None:
@@ -65,3 +65,13 @@ def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     for *figures, text in rows:
         cells = (cell.rjust(width) for cell, width in zip(figures, widths, strict=True))
         yield "  " + "  ".join([*cells, text]).rstrip()
+
+
+def print_rows(out: Console, rows: Iterable[Sequence[str]], heading: Sequence[str] = ()) -> None:
+    """Print a table of text, of which only the last column wraps."""
+    grid = Table.grid(padding=(0, 2))
+    for number, row in enumerate(filter(None, [heading, *rows])):
+        grid.add_row(*map(plain, row), style="bold" if heading and not number else "")
+    for column in grid.columns:
+        column.no_wrap, column.overflow = column is not grid.columns[-1], "fold"
+    out.print(grid)

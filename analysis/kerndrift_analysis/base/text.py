@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Sequence
 
 from rich.console import Console
 from rich.text import Text
@@ -51,3 +52,20 @@ def percent(change: float) -> str:
 
 def signed(value: float) -> str:
     return "0" if not value else ("+" if value > 0 else "-") + figure(abs(value))
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def few(names: Sequence[str], noun: str, most: int = 3) -> str:
+    """List the names, or say how many they are."""
+    return ", ".join(names) if len(names) <= most else plural(len(names), noun)
+
+
+def first(names: Sequence[str], most: int = 1) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+
+
+def limited(lines: list[str], most: int, ending: str = "") -> list[str]:
+    return lines[:most] + [f"and {len(lines) - most} more{ending}"] * (len(lines) > most)

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ..base.text import figure
+from ..base.text import figure, first
 from ..formats.records import FORMAT, Figure
 
 Kind = Literal[
@@ -87,6 +87,4 @@ def lines(prices: Prices) -> Iterator[str]:
         by_reason[reason].append(name)
     if by_reason:
         yield from ("", "Unmeasured")
-    for reason, names in by_reason.items():
-        more = f" and {len(names) - 1} more" * (len(names) > 1)
-        yield f"{names[0]}{more}: {reason}"
+    yield from (f"{first(names)}: {reason}" for reason, names in by_reason.items())

@@ -4,11 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..base.text import figure, percent
+from ..base.text import few, figure
+from .cell_text import MISSING, change_mark
 from .overheads import Overhead
-
-_MISSING = {"skipped": "skip", "failed": "FAIL"}
-_MOST_NAMED = 3
 
 
 def marks(one: Overhead | None) -> tuple[str, str]:
@@ -16,12 +14,9 @@ def marks(one: Overhead | None) -> tuple[str, str]:
     if not one:
         return "", ""
     if one.slowdown is None:
-        return _MISSING.get(one.status, "n/a"), ""
+        return MISSING.get(one.status, "n/a"), ""
     cost = "" if one.cost is None else "-" * (one.cost < 0) + figure(abs(one.cost))
-    slowdown = "=" if one.verdict == "unchanged" else percent(one.slowdown)
-    if one.verdict == "inconclusive":
-        slowdown = slowdown.removesuffix("%") + "?"
-    return cost, slowdown + "!" * bool(one.dropped)
+    return cost, change_mark(one.slowdown, one.verdict) + "!" * bool(one.dropped)
 
 
 def _place(one: Overhead) -> tuple[str, str]:
@@ -77,9 +72,8 @@ class Table:
         lines = []
         for reason, group in groups.items():
             names, labels = (list(dict.fromkeys(part)) for part in zip(*group, strict=True))
-            what = ", ".join(names) if len(names) <= _MOST_NAMED else f"{len(names)} benchmarks"
-            where = ", ".join(labels) if len(labels) <= _MOST_NAMED else f"{len(labels)} variants"
-            lines.append(f"{what}{f' on {where}' * (len(self.variants) > 1)}: {reason}")
+            where = f" on {few(labels, 'variant')}" * (len(self.variants) > 1)
+            lines.append(f"{few(names, 'benchmark')}{where}: {reason}")
         return lines
 
 

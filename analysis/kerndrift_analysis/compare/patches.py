@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ..base.text import first
 from ..formats import profiles
 from ..formats.profiles import canonical
 from .sides import Side
@@ -27,8 +28,7 @@ def exercised(base: Side, new: Side) -> dict[str, tuple[str, ...]]:
 
 
 def listed(functions: tuple[str, ...]) -> str:
-    more = f" and {len(functions) - _NAMED:,} more" if len(functions) > _NAMED else ""
-    return ", ".join(functions[:_NAMED]) + more
+    return first(functions, _NAMED)
 
 
 def notes(base: Side, new: Side) -> Iterator[str]:

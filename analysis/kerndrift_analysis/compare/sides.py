@@ -29,6 +29,10 @@ class Side:
     def of(cls, run: Run, variant: Variant) -> "Side":
         return cls(variant, run, run.boots_of(variant))
 
+    @classmethod
+    def all(cls, *runs: Run) -> list["Side"]:
+        return [cls.of(run, variant) for run in runs for variant in run.lock.variants]
+
     @property
     def name(self) -> str:
         return self.variant.name
@@ -97,7 +101,7 @@ Pair = tuple[Side, Side]
 
 def pairs_within(run: Run, baseline: str) -> list[Pair]:
     """Pair each config with its own kernel, and each kernel with the baseline."""
-    sides = [Side.of(run, variant) for variant in run.lock.variants]
+    sides = Side.all(run)
     names = ["first", "previous", *(side.name for side in sides)]
     if baseline not in names:
         hint = suggest(baseline, names, f"Use one of {', '.join(names)}.")
@@ -118,7 +122,7 @@ def pairs_within(run: Run, baseline: str) -> list[Pair]:
 def pairs_across(base: Run, new: Run) -> list[Pair]:
     """Pair variants of one name, or else every new variant with the base run's first."""
     old = {variant.name: Side.of(base, variant) for variant in base.lock.variants}
-    sides = [Side.of(new, variant) for variant in new.lock.variants]
+    sides = Side.all(new)
     same = [(old[side.name], side) for side in sides if side.name in old]
     return same or [(next(iter(old.values())), side) for side in sides]
 

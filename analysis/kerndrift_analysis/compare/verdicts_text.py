@@ -9,9 +9,10 @@ from rich.console import Console
 from rich.text import Text
 
 from ..base.terminal import paragraph, print_columns, section
-from ..base.text import figure, percent, plain
+from ..base.text import few, figure, limited, percent, plain, plural
 from ..formats.records import Result
 from . import overheads_table
+from .cell_text import MISSING, change_mark
 from .patches import listed
 from .sides import Side
 from .verdicts import Cell, Comparison
@@ -20,7 +21,6 @@ _LONGEST_LABEL = 16
 _SUMMARY_LINES = 8
 _MINOR = 0.02
 _STYLES = {"slower": "bold red", "faster": "cyan", "unchanged": "dim", "inconclusive": "yellow"}
-_MISSING = {"skipped": "skip", "failed": "FAIL", "not-applicable": "n/a"}
 
 
 def _per_operation(unit: str) -> str:
@@ -69,7 +69,7 @@ def print_figures(out: Console, side: Side) -> None:
         if not all(metric.converged for metric in metrics):
             remarks.append(f"{task.name}: K-best did not converge; its minimum is shown")
     gave = sum(any(r.status == "ok" and r.name in shown for r in b.benchmarks) for b in side.boots)
-    basis = f", the middle of {gave} boot{'s' * (gave != 1)}" * bool(gave)
+    basis = f", the middle of {plural(gave, 'boot')}" * bool(gave)
     paragraph(
         out,
         f"{side.name}{f' (Linux {first.release})' * bool(first.release)} "
@@ -95,10 +95,8 @@ class _Labels:
 
 def _mark(cell: Cell) -> Text:
     if cell.change is None:
-        return Text(_MISSING[cell.status], style="bold red" if cell.status == "failed" else "dim")
-    text = "=" if cell.verdict == "unchanged" else percent(cell.change)
-    if cell.verdict == "inconclusive":
-        text = text.removesuffix("%") + "?"
+        return Text(MISSING[cell.status], style="bold red" if cell.status == "failed" else "dim")
+    text = change_mark(cell.change, cell.verdict)
     return Text(text + "!" * bool(cell.tails), style=_STYLES[cell.verdict])
 
 
@@ -199,13 +197,9 @@ def _grouped_reasons(cells: Iterable[Cell]) -> list[str]:
     lines = []
     for reason, group in groups.items():
         names = list(dict.fromkeys(cell.benchmark for cell in group))
-        what = ", ".join(names) if len(names) <= 3 else f"{len(names)} benchmarks"
         variants = list(dict.fromkeys(cell.new for cell in group))
-        where = variants[0] if len(variants) == 1 else f"{len(variants)} variants"
-        lines.append(f"{what} on {where}: {reason}")
-    if len(lines) > _SUMMARY_LINES:
-        lines[_SUMMARY_LINES:] = [f"and {len(lines) - _SUMMARY_LINES} more reasons; see --json"]
-    return lines
+        lines.append(f"{few(names, 'benchmark')} on {few(variants, 'variant', 1)}: {reason}")
+    return limited(lines, _SUMMARY_LINES, " reasons; see --json")
 
 
 def _exercised(cells: tuple[Cell, ...]) -> list[str]:

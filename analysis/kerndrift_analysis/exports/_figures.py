@@ -76,13 +76,9 @@ def entries_of(side: Side) -> list[Entry]:
     return entries
 
 
-def sides_of(run: Run) -> list[Side]:
-    return [Side.of(run, variant) for variant in run.lock.variants]
-
-
 def measured(run: Run) -> tuple[list[Entry], tuple[str, ...]]:
     """Return the entries with figures, and notes on the others, for a format of figures only."""
-    entries = [entry for side in sides_of(run) for entry in entries_of(side)]
+    entries = [entry for side in Side.all(run) for entry in entries_of(side)]
     lacking: dict[tuple[str, str], list[str]] = defaultdict(list)
     for entry in entries:
         if not entry.results:

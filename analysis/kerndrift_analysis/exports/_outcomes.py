@@ -9,7 +9,7 @@ from ..compare.verdicts import Cell, compare
 from ..compare.verdicts_text import in_words
 from ..formats.records import FAILURES
 from . import Source
-from ._figures import Entry, entries_of, sides_of
+from ._figures import Entry, entries_of
 
 Outcome = Literal["passed", "slower", "undecided", "measured", "skipped", "error"]
 
@@ -56,7 +56,7 @@ def suites(source: Source) -> list[Suite]:
     pairs = pairs_within(run, source.baseline or run.lock.baseline)
     cells = {(c.new, c.benchmark): c for c in compare(pairs, [run], source.model).comparisons}
     found = []
-    for side in sides_of(run):
+    for side in Side.all(run):
         cases = [
             _case(entry, cells.get((side.name, entry.benchmark)), source.tolerated)
             for entry in entries_of(side)

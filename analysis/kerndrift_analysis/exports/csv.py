@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..base.spreadsheets import to_csv
 from ..compare.sides import Side
 from . import Document, Source
-from ._figures import entries_of, hindrance, sides_of
+from ._figures import entries_of, hindrance
 
 _Row = dict[str, str | float | None]
 _COLUMNS = (
@@ -52,5 +52,5 @@ def _rows(side: Side) -> Iterator[_Row]:
 
 
 def write(source: Source) -> Document:
-    rows = (row for side in sides_of(source.run) for row in _rows(side))
+    rows = (row for side in Side.all(source.run) for row in _rows(side))
     return Document(to_csv([_COLUMNS, *([row.get(name) for name in _COLUMNS] for row in rows)]))

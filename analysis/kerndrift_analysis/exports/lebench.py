@@ -5,9 +5,10 @@ from decimal import Decimal
 
 from ..base.errors import InputError
 from ..base.spreadsheets import to_csv
+from ..compare.sides import Side
 from ..imports.lebench import names
 from . import Document, Source
-from ._figures import exactly, measured, sides_of
+from ._figures import exactly, measured
 
 # Each row's metrics, of which the first that a result has is written. Only imports have a mean.
 _ROWS = {
@@ -37,6 +38,6 @@ def write(source: Source) -> Document:
         for statistic, metrics in _ROWS.items():
             if found := next((figures[name] for name in metrics if name in figures), None):
                 rows[f"{test.name:>10}{statistic}"][entry.side.name] = _seconds(found.median)
-    labels = [side.name for side in sides_of(source.run)]
+    labels = [side.name for side in Side.all(source.run)]
     lines = ([name, *(cells.get(label) for label in labels), ""] for name, cells in rows.items())
     return Document(to_csv([[names.TITLE], [names.HEADING, *labels, ""], *lines]), notes)

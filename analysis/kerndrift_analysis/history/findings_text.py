@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from rich.console import Console
 
 from ..base.terminal import paragraph, section
-from ..base.text import figure, percent
+from ..base.text import figure, limited, percent, plural
 from .findings import Finding, History
 
 _MOST_LINES = 20
@@ -35,9 +35,7 @@ def in_words(finding: Finding) -> str:
 
 
 def _limited(lines: list[str]) -> list[str]:
-    if len(lines) <= _MOST_LINES:
-        return lines
-    return [*lines[:_MOST_LINES], f"and {len(lines) - _MOST_LINES} more; see --bench or --json"]
+    return limited(lines, _MOST_LINES, "; see --bench or --json")
 
 
 def _of_kernel(history: History, verdict: str) -> list[str]:
@@ -63,7 +61,7 @@ def _of_machine(findings: Iterable[Finding]) -> list[str]:
 
 
 def print_history(out: Console, history: History) -> None:
-    nights = f"{history.nights} night{'s' * (history.nights != 1)}"
+    nights = plural(history.nights, "night")
     slower = {(t.series, t.benchmark) for t in history.totals if t.change > 0}
     count = len({benchmark for _, benchmark in slower})
     lead = f"{count} benchmarks are" if count > 1 else f"{'1' if count else 'No'} benchmark is"

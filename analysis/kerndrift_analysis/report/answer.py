@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ..base.text import figure, percent
+from ..base.text import figure, percent, plural
 from ..compare.verdicts import Cell
 from . import marks
 from .maps import PREVIOUS, Map, View
@@ -121,10 +121,6 @@ def changes(heat: Map, verdict: str) -> list[Change]:
     return sorted(found, key=lambda c: (c.until is not None, c.backwards, -marks.size(c.cell)))
 
 
-def _number(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def headline(heat: Map, slower: Sequence[Change]) -> str:
     """Return the answer in a sentence. It never calls the undecided unchanged."""
     cells = heat.views[0].comparison.comparisons
@@ -134,7 +130,7 @@ def headline(heat: Map, slower: Sequence[Change]) -> str:
     if lasting:
         worst, names = lasting[0], {change.cell.benchmark for change in lasting}
         return (
-            f"{len(names)} of {_number(len(heat.benchmarks), 'benchmark')} got slower; "
+            f"{len(names)} of {plural(len(heat.benchmarks), 'benchmark')} got slower; "
             f"{worst.cell.benchmark} by {worst.amount.replace('+', '')} "
             f"from {heat.labels[worst.base]} to {heat.labels[worst.new]}"
         )
@@ -145,7 +141,7 @@ def headline(heat: Map, slower: Sequence[Change]) -> str:
             f"{heat.labels[worst.new]}, which comes before the baseline {heat.labels[worst.base]}"
         )
     if slower:
-        passed = _number(len({change.cell.benchmark for change in slower}), "benchmark")
+        passed = plural(len({change.cell.benchmark for change in slower}), "benchmark")
         return f"{passed} got slower on the way, and recovered"
     open_ = sum(cell.verdict in _UNDECIDED for cell in cells)
     if open_ == len(cells):
@@ -153,7 +149,5 @@ def headline(heat: Map, slower: Sequence[Change]) -> str:
     if any(shift.verdict == "slower" for cell in cells for shift in cell.tails):
         return "K-best shows no slowdown, but a median or a tail got slower"
     if open_:
-        return (
-            f"No slowdown was found, but {open_:,} of {_number(len(cells), 'cell')} are undecided"
-        )
+        return f"No slowdown was found, but {open_:,} of {plural(len(cells), 'cell')} are undecided"
     return "Nothing got slower"

@@ -145,7 +145,7 @@ def _judged(
 def of_run(
     title: str, run: Run, model: Model, baseline: str | None = None, only_first: bool = False
 ) -> Map:
-    members = [Side.of(run, variant) for variant in run.lock.variants]
+    members = Side.all(run)
     kernels = [place for place, side in enumerate(members) if not side.default()]
     targets = [members[place].variant.target for place in kernels]
     # The running kernel may stand beside a series of booted ones, and is no part of that.
@@ -164,7 +164,7 @@ def of_run(
 
 def across(runs: dict[str, Run], model: Model, baseline: str | None = None) -> Map:
     """Set runs against each other. Those of one variant each make up a series."""
-    members = [Side.of(run, variant) for run in runs.values() for variant in run.lock.variants]
+    members = Side.all(*runs.values())
     titles = [title for title, run in runs.items() for _ in run.lock.variants]
     distinct = len({side.name for side in members}) == len(members)
     labels = [

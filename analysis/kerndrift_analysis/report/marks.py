@@ -4,6 +4,7 @@ import math
 from bisect import bisect_right
 
 from ..base.text import figure, percent
+from ..compare.cell_text import MISSING, change_mark
 from ..compare.verdicts import Cell
 
 STEPS = (0.05, 0.15, 0.4, 1.0)
@@ -22,8 +23,6 @@ DARK = {
 STRONG = 3
 """From this index on, a shade needs text of the opposite colour."""
 
-_MISSING = {"skipped": "skip", "failed": "FAIL"}
-
 
 def deciding_change(cell: Cell) -> float:
     """Return the change that the verdict rests on."""
@@ -36,10 +35,8 @@ def size(cell: Cell) -> float:
 
 def mark(cell: Cell) -> str:
     if cell.change is None:
-        return _MISSING.get(cell.status, "n/a")
-    text = "=" if cell.verdict == "unchanged" else percent(deciding_change(cell))
-    if cell.verdict == "inconclusive":
-        text = text.removesuffix("%") + "?"
+        return MISSING.get(cell.status, "n/a")
+    text = change_mark(deciding_change(cell), cell.verdict)
     return "~" * bool(cell.modelled and cell.modelled.decides) + text + "!" * bool(cell.tails)
 
 
@@ -48,7 +45,7 @@ def shade(cell: Cell) -> str:
         return f"{cell.verdict}-{bisect_right(_LOG_STEPS, size(cell))}"
     if cell.verdict != "missing":
         return cell.verdict
-    return cell.status if cell.status in _MISSING else "not-applicable"
+    return cell.status if cell.status in ("skipped", "failed") else "not-applicable"
 
 
 def legend() -> list[tuple[str, str]]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from msgspec import Struct
 
 from .. import history
-from ..base.text import percent
+from ..base.text import percent, plural
 from ..formats.nights import Night
 from ..history import stretches
 from ..history.findings import Finding, History
@@ -55,7 +55,7 @@ class Trends:
             return f"No lasting slowdown was found from {found.baseline} to {found.latest}{doubt}"
         names, worst = {total.benchmark for total in slower}, slower[0]
         return (
-            f"{len(names)} benchmark{'s' * (len(names) != 1)} got slower since {found.baseline}; "
+            f"{plural(len(names), 'benchmark')} got slower since {found.baseline}; "
             f"{worst.benchmark} by {percent(worst.change).lstrip('+')} on {worst.series}"
         )
 

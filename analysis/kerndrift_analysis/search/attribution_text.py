@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from ..base.terminal import table
-from ..base.text import figure, percent, signed
+from ..base.text import few, figure, limited, percent, signed
+from ..compare.cell_text import MISSING, change_mark
 from ..explain.explanation_text import event_lines, function_lines
 from ..formats.metrics import is_exact_unit
 from . import method_of
@@ -20,7 +21,6 @@ _FINDINGS = {
     "no-help": "No help",
     "not-needed": "Not needed",
 }
-_MISSING = {"unseen": "unseen", "skipped": "skip", "failed": "FAIL", "not-applicable": "n/a"}
 
 
 def _section(title: str, lines: Iterable[str]) -> list[str]:
@@ -146,11 +146,10 @@ def command_lines(result: Attribution) -> list[str]:
 
 def _mark(cost: Cost) -> str:
     if cost.cost is None:
-        return _MISSING[cost.status]
+        return MISSING[cost.status]
     if cost.verdict == "unchanged" or (cost.by_events and not cost.cost):
         return "="
-    settled = cost.verdict != "inconclusive" and not cost.by_events
-    return percent(cost.cost) if settled else percent(cost.cost).removesuffix("%") + "?"
+    return change_mark(cost.cost, "inconclusive" if cost.by_events else cost.verdict)
 
 
 def _modelled_mark(cost: Cost) -> str:
@@ -193,13 +192,8 @@ def _reasons(found: Costs, chosen: Iterable[Cost]) -> list[str]:
     for cost in chosen:
         on = f" on {cost.kernel}" * (len(found.variants) > 1)
         groups[f"{cost.cause}{on}", cost.reason].append(cost.benchmark)
-    texts = [
-        f"{cause}, {', '.join(names) if len(names) <= 3 else f'{len(names)} benchmarks'}: {reason}"
-        for (cause, reason), names in groups.items()
-    ]
-    if len(texts) > _REASONS:
-        texts[_REASONS:] = [f"and {len(texts) - _REASONS} more; see --json"]
-    return texts
+    texts = [f"{cause}, {few(names, 'benchmark')}: {why}" for (cause, why), names in groups.items()]
+    return limited(texts, _REASONS, "; see --json")
 
 
 def cost_lines(found: Costs) -> Iterator[str]:

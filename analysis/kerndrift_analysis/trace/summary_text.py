@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..base.terminal import table
-from ..base.text import figure
+from ..base.text import figure, plural
 from .samples import SLOW, Cause, Sample, Summary
 
 _MOST_CAUSES = 4
@@ -36,7 +36,7 @@ def _why(sample: Sample, summary: Summary) -> Iterator[str]:
     if rest := sample.causes[_MOST_CAUSES:]:
         yield f"{length(sum(c.duration for c in rest), summary.unit)} in {len(rest)} others"
     own = sample.duration - sum(cause.duration for cause in sample.causes)
-    faults = f", with {sample.faults:,} page fault{'s' * (sample.faults > 1)}" * bool(sample.faults)
+    faults = f", with {plural(sample.faults, 'page fault')}" * bool(sample.faults)
     if summary.has_kernel:
         what = "itself" if sample.causes else "itself, uninterrupted"
         # What was not recorded may have interrupted it too.

@@ -3,6 +3,7 @@
 import argparse
 import math
 import sys
+from collections.abc import Callable
 
 import msgspec
 
@@ -22,6 +23,12 @@ def print_json(document: object) -> None:
     if isinstance(document, dict):
         document = {"format": FORMAT} | document
     sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+
+
+def answer(arguments: argparse.Namespace, document: object, show: Callable[[], object]) -> int:
+    """Print the document if --json asks for it, or else call `show`. Return success."""
+    print_json(document) if arguments.json else show()
+    return 0
 
 
 def percentage(text: str) -> float:

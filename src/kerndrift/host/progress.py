@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from kerndrift_analysis.base.text import printable
+from kerndrift_analysis.base.text import plural, printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Bar
@@ -59,7 +59,7 @@ class Progress:
 @contextmanager
 def follow(title: str, boots: int, work: float) -> Iterator[Progress]:
     if not sys.stderr.isatty():
-        say(f"{title}: {boots} boot{'s' * (boots != 1)}")
+        say(f"{title}: {plural(boots, 'boot')}")
         yield Progress(title, boots, work, None)
         return
 

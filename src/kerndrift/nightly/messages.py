@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
-from kerndrift_analysis.base.text import figure, operand, percent, printable
+from kerndrift_analysis.base.text import figure, limited, operand, percent, printable
 
 from .ledger import Regression
 from .outbox import Announcement
@@ -19,8 +19,7 @@ def _short(text: str) -> str:
 
 
 def _listed(lines: list[str]) -> list[str]:
-    more = [f"and {len(lines) - _LISTED} more"] * (len(lines) > _LISTED)
-    return [f"  {line}" for line in lines[:_LISTED] + more]
+    return [f"  {line}" for line in limited(lines, _LISTED)]
 
 
 def _text(subject: str, lines: Iterable[str]) -> str:

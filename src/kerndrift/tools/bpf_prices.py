@@ -25,7 +25,7 @@ def _counts(side: Side) -> bool:
 def prices_in(run: Run) -> list[Prices]:
     """Return each variant's prices. A run of part of the set prices only its whole helpers."""
     expected = [benchmark.name for benchmark in catalog.select([SET])]
-    sides = (Side.of(run, variant) for variant in run.lock.variants)
+    sides = Side.all(run)
     return [prices_of(side, expected, _counts(side)) for side in sides]
 
 

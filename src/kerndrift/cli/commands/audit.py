@@ -8,7 +8,7 @@ from kerndrift.tools import auditing
 from kerndrift_analysis.audit.audit_text import print_audit
 from kerndrift_analysis.base.text import console
 
-from ..common import add_source_options, print_json, source_options
+from ..common import add_source_options, answer, source_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,8 +23,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     result = auditing.of(arguments.kernels or [RUNNING], source_options(arguments))
-    if arguments.json:
-        print_json(result)
-    else:
-        print_audit(console(), result, causes.known())
-    return 0
+    return answer(arguments, result, lambda: print_audit(console(), result, causes.known()))

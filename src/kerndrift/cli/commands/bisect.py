@@ -12,7 +12,7 @@ from kerndrift_analysis.compare.model import Model
 from kerndrift_analysis.search.bisection_text import report
 
 from .. import plan_options
-from ..common import positive, print_json, source_options
+from ..common import answer, positive, source_options
 
 
 def add_shared_arguments(parser: argparse.ArgumentParser, ends_required: bool) -> None:
@@ -53,9 +53,6 @@ def main(arguments: argparse.Namespace) -> int:
     built = [*between, *filter(None, [source])]
     with session.opened(plan, folder, options, model, between=built) as ends:
         result = session.bisect(*ends, arguments.budget, arguments.all, between, source)
-    if arguments.json:
-        print_json(result)
-    else:
-        print(report(result), end="")
+    answer(arguments, result, lambda: print(report(result), end=""))
     say(f"The report and the results are in {folder}")
     return 0

@@ -62,7 +62,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 def show(comparison: Comparison, shown: list[Run], arguments: argparse.Namespace) -> int:
     """Print the comparison, and return EXIT_LIMIT if it passes --fail-above."""
-    every = [sides.Side.of(run, variant) for run in shown for variant in run.lock.variants]
+    every = sides.Side.all(*shown)
     margin = arguments.margin and arguments.margin / 100
     costs = overheads(every, models.load(arguments.model), margin)
     attached = attachments(shown, comparison)

@@ -2,7 +2,7 @@
 
 import argparse
 
-from ..common import print_json
+from ..common import answer
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,8 +13,4 @@ def main(arguments: argparse.Namespace) -> int:
     from .. import completion
 
     script = completion.script(arguments.shell)
-    if arguments.json:
-        print_json({"shell": arguments.shell, "script": script})
-    else:
-        print(script)
-    return 0
+    return answer(arguments, {"shell": arguments.shell, "script": script}, lambda: print(script))

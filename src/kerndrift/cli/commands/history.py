@@ -13,7 +13,7 @@ from kerndrift_analysis.base.text import console, percent, printable
 from kerndrift_analysis.formats.nights import NIGHTS_FOLDER, Night
 from kerndrift_analysis.history.findings_text import print_history
 
-from ..common import EXIT_LIMIT, percentage, print_json
+from ..common import EXIT_LIMIT, answer, percentage
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -65,10 +65,7 @@ def main(arguments: argparse.Namespace) -> int:
         baseline=None if arguments.baseline == "first" else arguments.baseline,
         benchmarks=_chosen(arguments.bench, nights) if arguments.bench else None,
     )
-    if arguments.json:
-        print_json(result)
-    else:
-        print_history(console(), result)
+    answer(arguments, result, lambda: print_history(console(), result))
     if arguments.fail_above is None or not result.totals:
         return 0
     worst = result.totals[0]

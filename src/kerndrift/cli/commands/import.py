@@ -24,14 +24,8 @@ def main(arguments: argparse.Namespace) -> int:
     runfolder.store_imported(imported.run, folder)
     variants = [variant.name for variant in imported.run.lock.variants]
     if arguments.json:
-        print_json(
-            {
-                "run": str(folder),
-                "variants": variants,
-                "tests": imported.tests,
-                "notes": imported.notes,
-            }
-        )
+        names = {"run": str(folder), "variants": variants}
+        print_json(names | {"tests": imported.tests, "notes": imported.notes})
         return 0
     lines = [f"Imported {len(imported.tests)} tests of {', '.join(variants)}."]
     renamed = [test for test in imported.tests if test.name != test.benchmark]

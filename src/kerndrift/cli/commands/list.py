@@ -4,15 +4,14 @@ import argparse
 from collections.abc import Sequence
 from itertools import groupby
 
-from rich.table import Table
-
 from kerndrift.kernels import sources
 from kerndrift.spec import catalog, configs
 from kerndrift_analysis.base.errors import InputError
-from kerndrift_analysis.base.text import console, plain
+from kerndrift_analysis.base.terminal import print_rows
+from kerndrift_analysis.base.text import console
 from kerndrift_analysis.formats.records import Config
 
-from ..common import add_source_options, print_json, source_options
+from ..common import add_source_options, answer, source_options
 
 _MOST_UNFOLDED = 8
 
@@ -66,13 +65,4 @@ def main(arguments: argparse.Namespace) -> int:
         found = kernels = sources.available(source_options(arguments))
         rows = [(kernel.name, "cached" * kernel.cached, kernel.origin) for kernel in kernels]
 
-    if arguments.json:
-        print_json({arguments.what: found})
-        return 0
-    table = Table.grid(padding=(0, 2))
-    for last in (False, False, True):
-        table.add_column(no_wrap=not last, overflow="fold")
-    for row in rows:
-        table.add_row(*map(plain, row))
-    console().print(table)
-    return 0
+    return answer(arguments, {arguments.what: found}, lambda: print_rows(console(), rows))

@@ -3,7 +3,7 @@
 import argparse
 
 from .. import parsers
-from ..common import print_json
+from ..common import answer
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,8 +28,4 @@ def page() -> str:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    if arguments.json:
-        print_json({"manual": page()})
-    else:
-        print(page(), end="")
-    return 0
+    return answer(arguments, {"manual": page()}, lambda: print(page(), end=""))

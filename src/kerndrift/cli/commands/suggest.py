@@ -9,7 +9,7 @@ from kerndrift_analysis.suggest import summaries
 from kerndrift_analysis.suggest.advice import Coverage, advise
 from kerndrift_analysis.suggest.advice_text import print_advice
 
-from ..common import percentage, print_json
+from ..common import answer, percentage
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,11 +29,7 @@ def main(arguments: argparse.Namespace) -> int:
         raise InputError(f"bad --least {arguments.least:g}. Give a percentage from 0 to 100.")
     tables = [table for name in dict.fromkeys(arguments.files) for table in summaries.read(name)]
     advice = advise(tables, coverage(), arguments.least / 100)
-    if arguments.json:
-        print_json(advice)
-    else:
-        print_advice(advice, arguments.least / 100)
-    return 0
+    return answer(arguments, advice, lambda: print_advice(advice, arguments.least / 100))
 
 
 def coverage() -> Coverage:

@@ -5,7 +5,7 @@ import shlex
 
 from kerndrift.host.paths import binary
 
-from ..common import print_json
+from ..common import answer
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,8 +21,8 @@ def main(arguments: argparse.Namespace) -> int:
     libs = [str(binary("libkerndrift-trace.a")), "-pthread"]
     compiler = [str(binary("kerndrift-events"))]
     parts = {"flags": cflags + libs, "cflags": cflags, "libs": libs, "compiler": compiler}
-    if arguments.json:
-        print_json({"words": parts[arguments.part]})
-    else:
-        print(shlex.join(parts[arguments.part]))
-    return 0
+    return answer(
+        arguments,
+        {"words": parts[arguments.part]},
+        lambda: print(shlex.join(parts[arguments.part])),
+    )

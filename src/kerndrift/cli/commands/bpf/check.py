@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from kerndrift.cli.common import EXIT_LIMIT, print_json
+from kerndrift.cli.common import EXIT_LIMIT, answer
 from kerndrift.spec import tomlfile
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.terminal import print_lines
@@ -23,8 +23,9 @@ def main(arguments: argparse.Namespace) -> int:
         raise InputError(f"policy {arguments.policy} has no budget. Add [instructions] or [ns].")
     found = policy.rulings(_options.estimates(arguments), budgets, str(arguments.policy))
     passes = all(ruling.verdict == "within" for ruling in found)
-    if arguments.json:
-        print_json({"passes": passes, "rulings": found})
-    else:
-        print_lines(policy.lines(found), wrap=False)
+    answer(
+        arguments,
+        {"passes": passes, "rulings": found},
+        lambda: print_lines(policy.lines(found), wrap=False),
+    )
     return 0 if passes else EXIT_LIMIT

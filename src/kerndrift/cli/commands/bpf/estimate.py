@@ -2,7 +2,7 @@
 
 import argparse
 
-from kerndrift.cli.common import print_json
+from kerndrift.cli.common import answer
 from kerndrift_analysis.base.terminal import print_lines
 from kerndrift_analysis.bpf import estimates
 
@@ -16,8 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     found = _options.estimates(arguments, arguments.whole_path)
-    if arguments.json:
-        print_json({"estimates": found})
-    else:
-        print_lines(estimates.lines(found, arguments.whole_path), wrap=False)
-    return 0
+    return answer(
+        arguments,
+        {"estimates": found},
+        lambda: print_lines(estimates.lines(found, arguments.whole_path), wrap=False),
+    )

@@ -17,6 +17,7 @@ from kerndrift.kernels.build.repo import Repo, open_repo
 from kerndrift.kernels.sources import debian_source, git
 from kerndrift.spec.plan import Plan
 from kerndrift_analysis.base.errors import InputError
+from kerndrift_analysis.base.text import plural
 from kerndrift_analysis.formats.records import Kernel
 
 from . import sbatch
@@ -81,6 +82,6 @@ def compile_all(builds: list[tuple[str, Options]], plan: Plan, options: Options)
         locks.locked(lock, "the same plan's builds"),
         closing(Arrays(name, plan.lab)) as arrays,
     ):
-        options.say(f"Building {len(items)} kernel{'s' * (len(items) != 1)} with Slurm")
+        options.say(f"Building {plural(len(items), 'kernel')} with Slurm")
         # make uses every CPU, and a node has one build folder for each repository.
         arrays.complete(Batch({**items}, take, whole_nodes=True))
