@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from rich.console import Console
 from rich.text import Text
 
+from ..base.groups import grouped
 from ..base.terminal import paragraph, print_columns, print_rows, section
 from ..base.text import plain
 from .audit import Audit, Audited
@@ -43,9 +44,7 @@ def _print_one(out: Console, kernel: Audited, known: Known) -> None:
         if cause not in costly and cause.name not in unknown
     ]
     section(out, "Costing nothing", [", ".join(free)] if free else [])
-    by_reason = defaultdict(list)
-    for name in unknown:
-        by_reason[kernel.evidence[name]].append(name)
+    by_reason = grouped((kernel.evidence[name], name) for name in unknown)
     section(out, "Unknown", (f"{', '.join(names)}: {why}" for why, names in by_reason.items()))
 
 

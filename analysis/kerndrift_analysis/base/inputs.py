@@ -12,14 +12,14 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import zstandard
 
 from .errors import InputError
 
 MIB = 1 << 20
-_UNPACKERS: dict[bytes, tuple[str, Callable[[io.BytesIO], Any]]] = {
+UNPACKERS: dict[bytes, tuple[str, Callable[[IO[bytes]], Any]]] = {
     b"\x1f\x8b": ("gzip", gzip.open),
     b"\xfd7zXZ": ("xz", lzma.open),
     b"BZh": ("bzip2", bz2.open),
@@ -28,6 +28,7 @@ _UNPACKERS: dict[bytes, tuple[str, Callable[[io.BytesIO], Any]]] = {
         lambda stream: zstandard.ZstdDecompressor().stream_reader(stream, read_across_frames=True),
     ),
 }
+BAD_DATA = OSError, EOFError, zlib.error, lzma.LZMAError, zstandard.ZstdError
 
 
 class Unreadable(Exception):
@@ -61,7 +62,7 @@ def read(path: Path, limit: int) -> bytes:
 
 def start(data: bytes, size: int) -> bytes:
     """Return the first `size` bytes of the content, unpacked if the data is compressed."""
-    for magic, (name, unpacker) in _UNPACKERS.items():
+    for magic, (name, unpacker) in UNPACKERS.items():
         if data.startswith(magic):
             content = io.BytesIO()
             try:
@@ -69,7 +70,7 @@ def start(data: bytes, size: int) -> bytes:
                     # In pieces, since these libraries hold twice what they are asked for.
                     while piece := stream.read(min(MIB, size - content.tell())):
                         content.write(piece)
-            except (OSError, EOFError, zlib.error, lzma.LZMAError, zstandard.ZstdError) as error:
+            except BAD_DATA as error:
                 raise Unreadable(f"its {name} data is damaged") from error
             return content.getvalue()
     return data[:size]
@@ -94,13 +95,15 @@ def text(data: bytes, errors: str = "strict") -> str:
 
 
 @contextmanager
-def reading(what: object, remedy: str) -> Iterator[None]:
+def reading(what: object, remedy: str, if_unopened: str = "") -> Iterator[None]:
     """Turn a failure to read into one line that names `what`."""
     try:
         yield
-    except (OSError, Unreadable) as error:
-        reason = error.strerror if isinstance(error, OSError) else error
-        raise InputError(f"cannot read {what}: {reason}. {remedy}.") from error
+    except OSError as error:
+        remedy = if_unopened or remedy
+        raise InputError(f"cannot read {what}: {error.strerror}. {remedy}.") from error
+    except Unreadable as error:
+        raise InputError(f"cannot read {what}: {error}. {remedy}.") from error
 
 
 def content(path: Path, limit: int) -> bytes:

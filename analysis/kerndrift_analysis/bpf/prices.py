@@ -1,11 +1,11 @@
 """What each helper and each kind of instruction costs on one kernel. The estimator reads this."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
 
+from ..base.groups import grouped
 from ..base.text import figure, first
 from ..formats.records import FORMAT, Figure
 
@@ -82,9 +82,7 @@ def lines(prices: Prices) -> Iterator[str]:
     yield ""
     for label, size, *figures in rows:
         yield f"{label:{width}} {size:>5}{''.join(f' {text:>8}' for text in figures)}".rstrip()
-    by_reason = defaultdict(list)
-    for name, reason in prices.unmeasured.items():
-        by_reason[reason].append(name)
+    by_reason = grouped((reason, name) for name, reason in prices.unmeasured.items())
     if by_reason:
         yield from ("", "Unmeasured")
     yield from (f"{first(names)}: {reason}" for reason, names in by_reason.items())

@@ -2,12 +2,13 @@
 
 import math
 import statistics
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 
 from rich.console import Console
 from rich.text import Text
 
+from ..base.groups import grouped
 from ..base.terminal import paragraph, print_columns, section
 from ..base.text import few, figure, limited, percent, plain, plural
 from ..formats.records import Result
@@ -115,9 +116,7 @@ def _marks(cells: list[Cell]) -> list[Text]:
 
 
 def _print_table(out: Console, cells: tuple[Cell, ...]) -> None:
-    by_pair = defaultdict(list)
-    for cell in cells:
-        by_pair[cell.base, cell.new].append(cell)
+    by_pair = grouped(((cell.base, cell.new), cell) for cell in cells)
     labels = _Labels()
     rows = next(iter(by_pair.values()))
     columns = [[Text("benchmark"), Text("against"), *(plain(cell.benchmark) for cell in rows)]]
@@ -191,9 +190,7 @@ def _tails(cells: Iterable[Cell]) -> list[str]:
 
 
 def _grouped_reasons(cells: Iterable[Cell]) -> list[str]:
-    groups: dict[str, list[Cell]] = defaultdict(list)
-    for cell in cells:
-        groups[cell.reason].append(cell)
+    groups = grouped((cell.reason, cell) for cell in cells)
     lines = []
     for reason, group in groups.items():
         names = list(dict.fromkeys(cell.benchmark for cell in group))
@@ -203,10 +200,9 @@ def _grouped_reasons(cells: Iterable[Cell]) -> list[str]:
 
 
 def _exercised(cells: tuple[Cell, ...]) -> list[str]:
-    groups: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
-    for cell in cells:
-        if cell.exercised is not None:
-            groups[cell.new, cell.exercised].append(cell.benchmark)
+    groups = grouped(
+        ((cell.new, cell.exercised), cell.benchmark) for cell in cells if cell.exercised is not None
+    )
     several = len({variant for variant, _ in groups}) > 1
     return [
         f"{', '.join(names)}{f' on {variant}' * several}: {listed(ran) or 'not exercised'}"

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ..base.groups import grouped
 from ..formats.profiles import Node, Profile, canonical
 
 # Inlining saves the call, the prologue and whatever can then be folded, but seldom more than this.
@@ -92,10 +93,7 @@ class Columns:
 
     @functools.cached_property
     def places(self) -> dict[Function, list[int]]:
-        found = defaultdict(list)
-        for place, function in enumerate(self.functions):
-            found[function].append(place)
-        return found
+        return grouped((function, place) for place, function in enumerate(self.functions))
 
     @functools.cached_property
     def edges(self) -> set[tuple[Function, Function]]:

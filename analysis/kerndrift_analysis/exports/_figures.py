@@ -1,12 +1,12 @@
 """What a run measured, by variant and benchmark, and what it has no figure to trust for."""
 
 import statistics
-from collections import defaultdict
 from dataclasses import dataclass
 
+from ..base.groups import grouped
 from ..compare.sides import Side
 from ..compare.verdicts import absence
-from ..formats.records import Metric, Result
+from ..formats.records import Result
 from ..formats.runs import Run
 
 
@@ -40,10 +40,9 @@ class Entry:
         return self.figures()[self.results[0].primary]
 
     def figures(self) -> dict[str, Figure]:
-        groups: dict[str, list[Metric]] = defaultdict(list)
-        for result in self.results:
-            for name, metric in result.metrics.items():
-                groups[name].append(metric)
+        groups = grouped(
+            (name, metric) for result in self.results for name, metric in result.metrics.items()
+        )
         # As in compare, a count is one that some boot gave.
         middle = statistics.median_low if self.side.counted else statistics.median
         figures = {}
@@ -79,10 +78,9 @@ def entries_of(side: Side) -> list[Entry]:
 def measured(run: Run) -> tuple[list[Entry], tuple[str, ...]]:
     """Return the entries with figures, and notes on the others, for a format of figures only."""
     entries = [entry for side in Side.all(run) for entry in entries_of(side)]
-    lacking: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for entry in entries:
-        if not entry.results:
-            lacking[entry.side.name, entry.reason].append(entry.benchmark)
+    lacking = grouped(
+        ((entry.side.name, entry.reason), entry.benchmark) for entry in entries if not entry.results
+    )
     notes = tuple(
         f"left out {', '.join(names) if len(names) <= 3 else f'{len(names)} benchmarks'} "
         f"on {variant}: {reason}"

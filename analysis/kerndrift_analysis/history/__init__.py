@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..base.errors import InputError, suggest
 from ..base.inputs import Unreadable
+from ..base.text import few
 from ..formats import stored
 from ..formats.nights import NIGHT_NAME, NIGHTS_FOLDER, Night
 from ..stats.decide import Rule
@@ -56,10 +57,6 @@ def load(folder: Path) -> list[Night]:
 
 def _cells(night: Night) -> int:
     return sum(len(series.head.figures) for series in night.series)
-
-
-def _some(names: Collection[str], plural: str) -> str:
-    return ", ".join(sorted(names)) if len(names) <= 3 else f"{len(names)} {plural}"
 
 
 def _totals(findings: list[Finding], baseline: str) -> tuple[Total, ...]:
@@ -136,7 +133,9 @@ def analyse(
     for series, benchmark, note in remarks:
         if benchmarks is None or benchmark in benchmarks:
             grouped[series, note].add(benchmark)
-    summary = [f"{_some(b, 'benchmarks')} on {s}: {n}" for (s, n), b in sorted(grouped.items())]
+    summary = [
+        f"{few(sorted(b), 'benchmark')} on {s}: {n}" for (s, n), b in sorted(grouped.items())
+    ]
     if not nights[-1].series:
         summary.insert(0, f"nothing was measured on {names[-1]}")
     findings.sort(key=lambda finding: (finding.night, finding.series, finding.benchmark))

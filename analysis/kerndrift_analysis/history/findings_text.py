@@ -1,11 +1,12 @@
 """A history in words: what got slower, since which night and kernel, and by how much."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 
 from rich.console import Console
 
+from ..base.groups import grouped
 from ..base.terminal import paragraph, section
 from ..base.text import figure, limited, percent, plural
 from .findings import Finding, History
@@ -46,10 +47,11 @@ def _of_kernel(history: History, verdict: str) -> list[str]:
 
 
 def _of_machine(findings: Iterable[Finding]) -> list[str]:
-    groups: dict[tuple[str, str, str], list[Finding]] = defaultdict(list)
-    for finding in findings:
-        if finding.kind == "machine":
-            groups[finding.night, finding.verdict, finding.reason].append(finding)
+    groups = grouped(
+        ((finding.night, finding.verdict, finding.reason), finding)
+        for finding in findings
+        if finding.kind == "machine"
+    )
     lines = []
     for (night, verdict, reason), group in sorted(groups.items(), reverse=True):
         names = sorted({finding.benchmark for finding in group})

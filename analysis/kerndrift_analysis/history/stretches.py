@@ -1,9 +1,9 @@
 """A history cut into stretches: the nights over which one benchmark's figures are comparable."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from ..base.groups import grouped
 from ..formats.nights import Night, Series
 from .findings import Finding, Kind
 
@@ -100,10 +100,7 @@ def _of_benchmark(benchmark: str, entries: list[tuple[Night, Series]]) -> Iterat
 
 def split(nights: Sequence[Night]) -> Iterator[Stretch]:
     """Yield every stretch, those of one benchmark in one series together and oldest first."""
-    by_name: dict[str, list[tuple[Night, Series]]] = defaultdict(list)
-    for night in nights:
-        for series in night.series:
-            by_name[series.name].append((night, series))
+    by_name = grouped((series.name, (night, series)) for night in nights for series in night.series)
     for entries in by_name.values():
         for benchmark in sorted({name for _, series in entries for name in series.head.figures}):
             yield from _of_benchmark(benchmark, entries)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from ..base.groups import grouped
 from ..base.terminal import table
 from ..base.text import few, figure, limited, percent, signed
 from ..compare.cell_text import MISSING, change_mark
@@ -95,14 +96,11 @@ def _untried(untried: Sequence[Untried], everywhere: Sequence[str]) -> list[str]
         names = [one.variant for one in group if one.variant]
         return f" on {', '.join(names)}" if names and names != list(everywhere) else ""
 
-    groups = defaultdict(list)
-    for one in untried:
-        groups[one.cause, "" if one.absent else one.reason].append(one)
+    groups = grouped(((one.cause, "" if one.absent else one.reason), one) for one in untried)
     reasons = [f"{cause}{where(g)}: {reason}" for (cause, reason), g in groups.items() if reason]
-    absent = defaultdict(list)
-    for (cause, reason), group in groups.items():
-        if not reason:
-            absent[where(group).strip()].append(cause)
+    absent = grouped(
+        (where(group).strip(), cause) for (cause, reason), group in groups.items() if not reason
+    )
     lacking = (f"{on}{': ' * bool(on)}{', '.join(names)}" for on, names in sorted(absent.items()))
     return _section("Not tried", reasons) + _section("Absent", lacking)
 
@@ -161,9 +159,7 @@ def _modelled_mark(cost: Cost) -> str:
 def _cost_rows(found: Costs) -> Iterator[str]:
     """Yield a table for each benchmark, the largest cost first."""
     series = len(found.variants) > 1
-    by_benchmark = defaultdict(list)
-    for cost in found.largest:
-        by_benchmark[cost.benchmark].append(cost)
+    by_benchmark = grouped((cost.benchmark, cost) for cost in found.largest)
 
     def size(cost: Cost) -> tuple[bool, float]:
         by_model = found.largest_by_model and cost.modelled is not None

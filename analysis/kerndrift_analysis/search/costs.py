@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec import Struct, structs
 
 from ..audit.causes import Cause
+from ..base.groups import grouped
 from ..compare.model import Model
 from ..compare.sides import Side
 from ..compare.verdicts import Cell, compare
@@ -123,9 +124,7 @@ def largest(found: Iterable[Cost], by_model: bool = False) -> tuple[Cost, ...]:
         modelled = (cost.cost or 0) if cost.modelled is None else cost.modelled
         return _TELLING.index(cost.verdict), modelled if by_model else cost.cost or 0, modelled
 
-    groups = defaultdict(list)
-    for cost in found:
-        groups[cost.cause, cost.benchmark].append(cost)
+    groups = grouped(((cost.cause, cost.benchmark), cost) for cost in found)
     return tuple(max(group, key=rank) for group in groups.values())
 
 

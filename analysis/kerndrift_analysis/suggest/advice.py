@@ -1,13 +1,13 @@
 """Ranking a workload's system calls, and choosing the benchmarks that cover them."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
 
 from ..base.errors import InputError
+from ..base.groups import grouped
 from ..formats.records import FORMAT
 from . import summaries
 from .summaries import Row, Table
@@ -104,9 +104,7 @@ def _rank(tables: list[Table], known: Coverage) -> tuple[str, list[Call]]:
     rows = [row for table in tables for row in table.rows if row.name not in known.blocking]
     column, amounts = _weigh(rows, tables)
     whole = math.fsum(amounts)
-    by_name = defaultdict(list)
-    for row, amount in zip(rows, amounts, strict=True):
-        by_name[row.name].append((row, amount))
+    by_name = grouped((row.name, (row, amount)) for row, amount in zip(rows, amounts, strict=True))
     matches = known.matches()
     counted = all(row.calls is not None for row in rows)
     clock = "seconds" if column in (_PERCENT, "calls") else column

@@ -15,6 +15,7 @@ from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
 from ..base.errors import InputError
+from ..base.inputs import reading
 
 MAGIC = b"KERNDRIFTKDT"
 FORMAT = 1
@@ -278,13 +279,11 @@ def _shrank(path: Path) -> InputError:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[BinaryIO]:
-    try:
+    with reading(path, "Check the path"):
         if not stat.S_ISREG(path.stat().st_mode):
             raise InputError(f"{path} is no file. Save the trace in one, and name that.")
         with path.open("rb") as file:
             yield file
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}. Check the path.") from error
 
 
 def read(path: Path) -> Trace:

@@ -4,8 +4,6 @@ A member's name is only matched, never used as a path, and links and scripts are
 package cannot write anywhere but to the numbered files made here.
 """
 
-import bz2
-import gzip
 import lzma
 import os
 import re
@@ -13,14 +11,12 @@ import stat
 import struct
 import tarfile
 import tempfile
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-import zstandard
-
 from kerndrift_analysis.base.errors import InputError
+from kerndrift_analysis.base.inputs import BAD_DATA, UNPACKERS
 
 _DEB = b"!<arch>\ndebian-binary"
 _RPM = b"\xed\xab\xee\xdb"
@@ -66,16 +62,7 @@ def extract(package: Path, label: str, wanted: str, folder: Path) -> dict[str, P
                     with os.fdopen(descriptor, "wb") as target:
                         target.writelines(_chunks(source, size))
                     found[name] = Path(copy)
-        except (
-            EOFError,
-            OSError,
-            ValueError,
-            lzma.LZMAError,
-            struct.error,
-            tarfile.TarError,
-            zlib.error,
-            zstandard.ZstdError,
-        ) as error:
+        except (*BAD_DATA, ValueError, struct.error, tarfile.TarError) as error:
             # gzip and bz2 report bad data as an OSError without a number.
             if isinstance(error, OSError) and error.errno:
                 raise
@@ -100,18 +87,11 @@ def _read(stream: IO[bytes], size: int) -> bytes:
 
 
 def _decompressed(stream: IO[bytes]) -> Any:
-    start = stream.tell()
-    magic = stream.read(4)
-    stream.seek(start)
-    if magic.startswith(b"\x1f\x8b"):
-        return gzip.GzipFile(fileobj=stream)
-    if magic.startswith(b"BZh"):
-        return bz2.BZ2File(stream)
-    if magic.startswith((b"\xfd7zX", b"\x5d\0\0")):
+    head = os.pread(stream.fileno(), 8, stream.tell())
+    if head.startswith(b"\x5d\0\0"):
         return lzma.LZMAFile(stream)
-    if magic == b"\x28\xb5\x2f\xfd":
-        return zstandard.ZstdDecompressor().stream_reader(stream, closefd=False)
-    return stream
+    fitting = (unpacker for magic, (_, unpacker) in UNPACKERS.items() if head.startswith(magic))
+    return next((unpacker(stream) for unpacker in fitting), stream)
 
 
 def _deb_members(stream: IO[bytes]) -> Iterator[_Member]:

@@ -9,6 +9,7 @@ from statistics import median
 from msgspec import structs
 
 from kerndrift_analysis import history
+from kerndrift_analysis.base.groups import grouped
 from kerndrift_analysis.formats.nights import Measured, Night, Series
 from kerndrift_analysis.history.findings import Finding
 from kerndrift_analysis.stats.decide import Rule, decide
@@ -54,13 +55,10 @@ class Suspects:
         self._nights = nights
         upstream = [_upstream(night) for night in nights]
         found = history.analyse(upstream, margin=margin).findings
-        self._findings: dict[tuple[str, str], list[Finding]] = {}
-        for finding in (finding for finding in found if finding.kind != "machine"):
-            self._findings.setdefault((finding.series, finding.benchmark), []).append(finding)
-        self._series: dict[str, list[tuple[Night, Series]]] = {}
-        for night in upstream:
-            for series in night.series:
-                self._series.setdefault(series.name, []).append((night, series))
+        self._findings = grouped(((f.series, f.benchmark), f) for f in found if f.kind != "machine")
+        self._series = grouped(
+            (series.name, (night, series)) for night in upstream for series in night.series
+        )
 
     def _measured(self, series: str, benchmark: str) -> list[tuple[Night, Series]]:
         return [(n, own) for n, own in self._series[series] if benchmark in own.head.figures]

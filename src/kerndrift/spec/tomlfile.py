@@ -10,7 +10,7 @@ import rtoml
 
 from kerndrift_analysis.base import inputs
 from kerndrift_analysis.base.errors import InputError, suggest
-from kerndrift_analysis.base.inputs import MIB, Unreadable
+from kerndrift_analysis.base.inputs import MIB
 from kerndrift_analysis.formats.records import FORMAT
 
 _SLIPS = (
@@ -29,13 +29,10 @@ _T = TypeVar("_T", bound=msgspec.Struct)
 def read(path: Path, kind: type[_T], what: str) -> _T:
     """Read `path` as a `kind`, which errors call `what`. An unknown key is an error."""
     source = f"{what} {path}"
-    try:
+    with inputs.reading(source, "Name a TOML file in UTF-8", "Check the path"):
         text = inputs.text(inputs.read(path, MIB))
+    try:
         table = rtoml.loads(text)
-    except OSError as error:
-        raise InputError(f"cannot read {source}: {error.strerror}. Check the path.") from error
-    except Unreadable as error:
-        raise InputError(f"cannot read {source}: {error}. Name a TOML file in UTF-8.") from error
     except ValueError as error:
         raise InputError(f"{source} is not valid TOML: {_slip(text, str(error))}") from error
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 
 from kerndrift_analysis.base import discovery
 from kerndrift_analysis.base.errors import HostFault, InputError, suggest
-from kerndrift_analysis.base.errors import WorkError as WorkError
 from kerndrift_analysis.formats.metrics import is_exact
 from kerndrift_analysis.formats.records import Boot, Kernel, Request, Settings, Task, Variant
 

@@ -131,12 +131,10 @@ def _kconfig_files(name: str, options: Options) -> list[Path]:
 
 
 def _in_folder(folder: Path, options: Options) -> list[Path]:
-    try:
+    with inputs.reading(folder, "Name another"):
         files = sorted(path for path in folder.iterdir() if path.is_file())
         if folder / "vmlinux" in files or (folder / x86.IMAGE).is_file():
             return []
-    except OSError as error:
-        raise InputError(f"cannot read {folder}: {error.strerror}. Name another.") from error
     if folder / ".config" in files and folder / "Makefile" in files:
         return [folder / ".config"]
     found = []

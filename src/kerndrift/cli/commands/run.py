@@ -3,7 +3,6 @@
 import argparse
 import shlex
 import sys
-from collections import defaultdict
 from pathlib import Path
 
 from msgspec import structs
@@ -13,6 +12,7 @@ from kerndrift.host.progress import say
 from kerndrift.run import manual_reboots, reporting, resolve, rounds, runfolder
 from kerndrift.spec import catalog, models
 from kerndrift.spec.plan import Plan
+from kerndrift_analysis.base.groups import grouped
 from kerndrift_analysis.base.text import printable
 from kerndrift_analysis.compare.verdicts import compare_run
 from kerndrift_analysis.formats.records import Request
@@ -74,9 +74,7 @@ def _dry_run(plan: Plan, folder: Path, arguments: argparse.Namespace) -> int:
         print_json({"variants": lock.variants, "boots": boots})
         return 0
     print(f"Benchmarks: {' '.join(task.name for task in lock.benchmarks)}")
-    by_variant = defaultdict(list)
-    for request in requests:
-        by_variant[request.variant.name].append(request)
+    by_variant = grouped((request.variant.name, request) for request in requests)
     for variant in lock.variants:
         own = by_variant[variant.name]
         origin = f" from {variant.kernel.origin}" if variant.kernel else ""
