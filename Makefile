@@ -33,7 +33,7 @@ PROGRAMS := $(addprefix $(BUILD)/kerndrift-,bench bench.map init tether estimate
 UNIT_TESTS := $(patsubst tests/c/%.c,$(BUILD)/tests/%,$(wildcard tests/c/test_*.c))
 C_FILES := $(sort $(BENCH_FILES) $(wildcard src/*/*.[ch] src/*/*/*.[ch] tests/c/*.[ch] scripts/*.c))
 # These include headers that only their tests make.
-FORMATTED_ONLY := $(wildcard tests/trace/*.c tests/trace/*.cc tests/released/inputs/*.c)
+FORMATTED_ONLY := $(wildcard tests/support/trace/*.c tests/support/trace/*.cc tests/released/inputs/*.c)
 
 .PHONY: all test test-programs lint dist install clean
 .DELETE_ON_ERROR:
@@ -159,7 +159,7 @@ fuzz-%: $(BUILD)/tests/fuzz_%
 	mkdir -p $<.corpus && $< -max_total_time=$(FUZZ_SECONDS) -timeout=20 -len_control=0 \
 		$(FUZZ_INPUT) -artifact_prefix=$<. $<.corpus
 
-# The harness with Linux's BPF samples, which tests/bpf_samples_build.py compiles first.
+# The harness with Linux's BPF samples, which tests/support/bpf_samples_build.py compiles first.
 SAMPLE_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/c/sample_*.c))
 $(SAMPLE_OBJECTS): $(BUILD)/samples/built-from $(BUILD)/tests/c/rare_branch.bpf.o
 $(SAMPLE_OBJECTS): ALL_CFLAGS += -Wa,-I$(BUILD)

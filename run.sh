@@ -2,7 +2,7 @@
 # Install what is missing, build, then run kerndrift. See docs/guide/install.md.
 #
 #   ./run.sh [--no-install] [ARGS]            kerndrift ARGS
-#   ./run.sh test [--slow] [PYTEST_ARGS]      the tests
+#   ./run.sh test [--quick|--slow] [ARGS]     the tests; ARGS go to pytest
 #   ./run.sh lint                             the linters and the type checker
 #   ./run.sh dist [BUILD_ARGS]                the wheel and the sdist, into dist/
 #   ./run.sh setup [GROUP...]                 install and build only
@@ -305,15 +305,15 @@ check_groups() {
 run_tests() {
 	local argument marks='not slow' groups=(run test build-kernels) options=()
 	for argument; do
-		if [[ $argument == --slow ]]; then
-			marks=slow groups+=(bpf-test)
-		else
-			options+=("$argument")
-		fi
+		case $argument in
+		--slow) marks=slow groups+=(bpf-test) ;;
+		--quick) options+=(-o testpaths=tests/unit) ;;
+		*) options+=("$argument") ;;
+		esac
 	done
 	provide "${groups[@]}"
 	build test-programs
-	[[ $marks == slow ]] || run_make --silent test
+	[[ $marks == slow ]] || run_make --silent -j "$(nproc)" test
 	unlock
 	cd "$root"
 	exec "$venv/bin/python" -m pytest -n 2 -m "$marks" "${options[@]}"

@@ -137,7 +137,7 @@ def bisect_releases() -> None:
 @figure
 def bisect_commits() -> None:
     """The slow test's 64 commits, from a cold cache. Making the repository is not timed."""
-    test = "tests/test_building.py::test_the_commit_that_adds_three_instructions_is_found"
+    test = "tests/slow/test_building.py::test_the_commit_that_adds_three_instructions_is_found"
     options = (f"--junitxml={WORK}/test.xml", "-o", "junit_duration_report=call")
     subprocess.run([ROOT / "run.sh", "test", "--slow", test, *options], check=True)
     (case,) = ElementTree.parse(WORK / "test.xml").iter("testcase")

@@ -1,6 +1,6 @@
 /*
  * Benchmarks in which each sample fires one BPF program once, down one path.
- * tests/bpf_samples.py finds the program in the call tree, and checks the path there.
+ * tests/support/bpf_samples.py finds the program in the call tree, and checks the path there.
  */
 #ifndef KERNDRIFT_SAMPLE_PATHS_H
 #define KERNDRIFT_SAMPLE_PATHS_H

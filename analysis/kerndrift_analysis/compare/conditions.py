@@ -136,6 +136,6 @@ def caveats(base: Side, new: Side) -> Iterator[str]:
         asked = any(c.kconfig or c.base for side in (base, new) for c in side.variant.configs)
         if old.kconfig_sha256 != fresh.kconfig_sha256 and not asked:
             yield "the resolved Kconfig differs too; kerndrift explain lists how"
-    local = [side for side in (base, new) if not side.variant.kernel and side.boots]
+    local = [side for side in (base, new) if not (side.variant.kernel or side.imported)]
     if any(len({environment.boot_id for environment in side.environments}) == 1 for side in local):
         yield "rests on one real boot a side: on local, a boot is only a new process"
