@@ -181,7 +181,7 @@ lint: node_modules/.installed $(GENERATED)
 	printf '%s\n' $(filter-out %.bpf.c,$(filter %.c,$(C_FILES))) | \
 		xargs -P 2 -I FILE clang-tidy --quiet FILE -- $(BASE_CFLAGS) $(TRACE_CFLAGS)
 	clang-tidy --quiet $(filter %.bpf.c,$(C_FILES)) -- $(BPF_CFLAGS)
-	shellcheck run.sh .ci/run
+	shellcheck run.sh .ci/run src/kerndrift/targets/lab/scripts/*.sh
 	node_modules/.bin/biome ci --error-on-warnings
 	node_modules/.bin/tsc
 	$(PYTHON) -m ruff check .

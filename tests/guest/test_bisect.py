@@ -9,8 +9,9 @@ from kerndrift.kernels import Options, sources, store
 from kerndrift.search import session
 from kerndrift.spec.plan import Plan
 from kerndrift.targets import Outcome
-from kerndrift_analysis.formats.records import Boot, Clock, Environment, Metric, Result
+from kerndrift_analysis.formats.records import Boot, Clock, Environment
 from support.kernel_files import write
+from support.made_runs import metric, result
 
 COUNT = ("--target", "count")
 
@@ -40,9 +41,8 @@ def test_a_change_of_clock_is_named_and_is_no_step(tmp_path, kernels, monkeypatc
         late = request.variant.kernel.pinned == kernels[1]
         source, overhead = ("clock_gettime", 60) if late else ("rdtsc", 20)
         clock = Clock(source=source, unit="ns", ticks_per_unit=1, step=1, overhead=overhead)
-        time = Metric(unit="ns", better="lower", value=80 + overhead + cost * late, converged=True)
-        result = Result(name="getpid", status="ok", primary="time", metrics={"time": time})
-        boot = Boot(request=request, environment=Environment(), clock=clock, benchmarks=(result,))
+        results = (result("getpid", {"time": metric(80 + overhead + cost * late)}),)
+        boot = Boot(request=request, environment=Environment(), clock=clock, benchmarks=results)
         return Outcome(boot, {})
 
     monkeypatch.setattr(targets.get("kvm"), "perform", perform)

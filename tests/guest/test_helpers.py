@@ -9,16 +9,10 @@ from kerndrift.spec import catalog
 from kerndrift_analysis.bpf.pricing import prices_of
 from kerndrift_analysis.compare.sides import Side
 from kerndrift_analysis.formats.records import (
-    Boot,
-    Clock,
-    Lock,
-    Metric,
-    Request,
     Result,
-    Task,
     Variant,
 )
-from kerndrift_analysis.formats.runs import Run
+from support import made_runs
 
 CONTROL = "bpf_none.run"
 
@@ -26,17 +20,9 @@ CONTROL = "bpf_none.run"
 def result(name, *samples, control=CONTROL, repeats=1, slices=1):
     """The last sample stands for all the paths that are not named."""
     ranked = sorted([*samples, *samples[-1:] * (12 - len(samples))] * slices)
-    metric = Metric(unit="", better="lower", value=1, converged=True, quantiles=tuple(ranked))
-    return Result(
-        name=name,
-        status="ok",
-        samples=len(ranked),
-        slices=slices,
-        primary="instructions",
-        metrics={"instructions": metric},
-        control=control,
-        tallies={"repeats": repeats * slices},
-    )
+    metrics = {"instructions": made_runs.metric(1, "", quantiles=tuple(ranked))}
+    fields = {"samples": len(ranked), "slices": slices, "tallies": {"repeats": repeats * slices}}
+    return made_runs.result(name, metrics, control=control, **fields)
 
 
 def skipped(name):
@@ -45,14 +31,8 @@ def skipped(name):
 
 def priced(*results, clock="icount", control=(1000,), expected=()):
     results = (result(CONTROL, *control, control=""), *results)
-    variant, tasks = Variant(name="v", target="t"), tuple(Task(name=r.name) for r in results)
-    lock = Lock(variants=(variant,), benchmarks=tasks)
-    boot = Boot(
-        request=Request(variant=variant, benchmarks=tasks, settings=lock.settings, seed=0),
-        clock=Clock(source=clock, unit="", ticks_per_unit=1, step=1, overhead=0),
-        benchmarks=results,
-    )
-    return prices_of(Side.of(Run(lock, (boot,)), variant), expected)
+    run = made_runs.run_of([(Variant(name="v", target="t"), [results])], clock == "icount")
+    return prices_of(*Side.all(run), expected)
 
 
 def test_a_price_spans_the_paths_and_says_what_its_name_says():

@@ -10,6 +10,7 @@ import pytest
 from kerndrift.host.paths import binary
 from kerndrift_analysis.base.text import percent
 from kerndrift_analysis.formats import records
+from support import made_runs
 
 JITTER = (1, 1.002, 0.998, 1.001, 0.999, 1)
 
@@ -21,44 +22,28 @@ def write(tmp_path):
     def write(name, figures, target="count", boots=6, result=None, **machine):
         counted = target == "count"
         metric, unit = ("icount", "instructions") if counted else ("time", "ns")
-        source = "icount" if counted else "rdtsc"
-        clock = records.Clock(source=source, unit=unit, ticks_per_unit=1, step=0.1, overhead=1)
-        facts = records.Environment(**{"cpu": "Haswell", "microcode": "0x1"} | machine)
-        names = dict.fromkeys(benchmark for row in figures.values() for benchmark in row)
+        own = records.Environment(**{"cpu": "Haswell", "microcode": "0x1"} | machine)
+        guest = {"environment": records.Environment(cpu="guest"), "host": own}
         kernel = None if target == "local" else records.Kernel(name="k", sha256="0" * 64)
-        lock = records.Lock(
-            variants=tuple(records.Variant(name=n, target=target, kernel=kernel) for n in figures),
-            benchmarks=tuple(records.Task(name=name) for name in names),
-        )
 
         def measured(benchmark, value, seed):
             if isinstance(value, str):
                 return records.Result(name=benchmark, status="failed", reason=value)
-            value *= 1 if counted else JITTER[seed]
-            metrics = {
-                metric: records.Metric(unit=unit, better="lower", value=value, converged=True)
-            }
-            fields = {"name": benchmark, "status": "ok", "revision": 1} | (result or {})
-            return records.Result(primary=metric, metrics=metrics, **fields)
+            metrics = {metric: made_runs.metric(value * (counted or JITTER[seed]), unit)}
+            return made_runs.result(benchmark, metrics, **{"revision": 1} | (result or {}))
 
+        def side(name, row):
+            results = [[measured(*one, seed) for one in row.items()] for seed in range(boots)]
+            return records.Variant(name=name, target=target, kernel=kernel), results
+
+        facts = guest if target == "kvm" else {"environment": own}
+        run = made_runs.run_of([side(*one) for one in figures.items()], counted, lambda _: facts)
         folder = tmp_path / name
         (folder / "boots").mkdir(parents=True)
-        (folder / "run.json").write_bytes(msgspec.json.encode(lock))
-        for number, variant in enumerate(lock.variants):
-            for seed in range(boots):
-                boot = records.Boot(
-                    request=records.Request(
-                        variant=variant,
-                        benchmarks=lock.benchmarks,
-                        settings=lock.settings,
-                        seed=seed,
-                    ),
-                    environment=records.Environment(cpu="guest") if target == "kvm" else facts,
-                    host=facts if target == "kvm" else None,
-                    clock=clock,
-                    benchmarks=tuple(measured(*row, seed) for row in figures[variant.name].items()),
-                )
-                (folder / f"boots/{number}-{seed}.boot.json").write_bytes(msgspec.json.encode(boot))
+        (folder / "run.json").write_bytes(msgspec.json.encode(run.lock))
+        for number, boot in enumerate(run.boots):
+            path = folder / f"boots/{number // boots}-{boot.request.seed}.boot.json"
+            path.write_bytes(msgspec.json.encode(boot))
         return folder
 
     return write

@@ -22,6 +22,8 @@ from kerndrift_analysis.base.text import printable
 from kerndrift_analysis.formats import records
 from kerndrift_analysis.formats.runs import Run
 from kerndrift_analysis.imports.lebench import conversion, reading
+from support import made_runs
+from support.made_runs import metric
 from support.tool import ROOT
 
 # It reports medians, and is old enough for Debian 12's Go.
@@ -35,9 +37,6 @@ COUNTED = {"old": {"getpid": 100, "big-read": 7000}, "new": {"getpid": 101, "big
 
 
 def result(name, value, seed, counted):
-    def metric(amount, unit, better="lower"):
-        return records.Metric(unit=unit, better=better, value=amount, converged=True)
-
     if value == "failed" and seed:
         value = 50
     if isinstance(value, str):
@@ -50,30 +49,18 @@ def result(name, value, seed, counted):
     if name == "nginx":
         rate = metric(1e9 / metrics["time"].value, "requests/s", "higher")
         metrics = {"throughput": rate, "latency": metric(7e6, "ns")} | metrics
-    return records.Result(name=name, status="ok", primary=next(iter(metrics)), metrics=metrics)
+    return made_runs.result(name, metrics)
 
 
 def make(figures, counted=False, boots=6):
-    source, unit = ("icount", "instructions") if counted else ("rdtsc", "ns")
-    clock = records.Clock(source=source, unit=unit, ticks_per_unit=1, step=0.1, overhead=1)
-    target = "count" if counted else "kvm"
-    lock = records.Lock(
-        variants=tuple(records.Variant(name=name, target=target) for name in figures),
-        benchmarks=tuple(records.Task(name=name) for name in next(iter(figures.values()))),
-    )
-    made = (
-        records.Boot(
-            request=records.Request(
-                variant=variant, benchmarks=lock.benchmarks, settings=lock.settings, seed=seed
-            ),
-            environment=records.Environment(release=variant.name, arch="x86_64"),
-            clock=clock,
-            benchmarks=tuple(result(*row, seed, counted) for row in figures[variant.name].items()),
-        )
-        for variant in lock.variants
-        for seed in range(boots)
-    )
-    return Run(lock, tuple(made))
+    def side(name, row):
+        results = [[result(*one, seed, counted) for one in row.items()] for seed in range(boots)]
+        return records.Variant(name=name, target="count" if counted else "kvm"), results
+
+    def facts(variant):
+        return {"environment": records.Environment(release=variant.name, arch="x86_64")}
+
+    return made_runs.run_of([side(*one) for one in figures.items()], counted, facts)
 
 
 def store(run, folder):

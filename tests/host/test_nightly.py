@@ -33,7 +33,7 @@ from kerndrift_analysis.formats.nights import Measured, Night, Series
 from kerndrift_analysis.formats.records import Boot, Clock, Environment, Kernel, Metric, Result
 from support.git_history import History
 from support.nightly_plans import day, heard, slowed, write_plan
-from support.tool import PYTHONPATH, ROOT, Tool
+from support.tool import ROOT, Tool
 
 
 class Lab:
@@ -347,7 +347,7 @@ def test_a_known_patch_that_comes_to_cost_more_is_news(lab):
 def test_a_second_nightly_leaves_the_first_alone(lab):
     def intrude():
         lab.before_boot = lambda: None
-        other = Tool(lab.folder, os.environ | {"PYTHONPATH": PYTHONPATH})
+        other = Tool(lab.folder)
         reports.append(other.json("nightly", "plan.toml"))
 
     reports, lab.before_boot = [], intrude

@@ -4,28 +4,20 @@ import itertools
 import json
 import random
 import statistics
-import subprocess
 from collections import Counter
 from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
 
-from kerndrift.host.paths import binary
 from kerndrift.run import rounds
 from kerndrift.spec.plan import Plan
 from kerndrift.tools import noise
-from kerndrift_analysis.formats.records import (
-    Boot,
-    Environment,
-    Lock,
-    Metric,
-    Result,
-    Task,
-    Variant,
-)
+from kerndrift_analysis.formats.records import Boot, Environment, Lock, Task, Variant
 from kerndrift_analysis.stats import tails
 from kerndrift_analysis.stats.decide import FALSE_ALARMS, Rule, decide
+from support import bench
+from support.made_runs import metric, result
 
 LOCAL = ("run", "--target", "local")
 PAIRED = Rule(margin=0.1, paired=True)
@@ -71,9 +63,7 @@ def test_a_tail_is_reported_only_where_k_best_misses_it(scales, wanted):
                 size * scale * generator.lognormvariate(0, 0.01)
                 for size, scale in zip((100, 120, 300), scales, strict=True)
             )
-            yield Metric(
-                unit="ns", better="lower", value=value, converged=True, median=median, p99=p99
-            )
+            yield metric(value, median=median, p99=p99)
 
     base, new = list(boots((1, 1, 1))), list(boots(scales))
     best = decide(*([m.value for m in side] for side in (base, new)), Rule(), counts=False)
@@ -96,14 +86,12 @@ def test_compare_shows_a_tail_in_a_stored_run(kerndrift):
 
 
 def test_the_figure_of_slices_is_the_mean_of_their_k_best():
-    flags = ["--slices=4", "--samples=30", "--k=1", "--raw", "--json", "fork"]
-    (result,) = json.loads(subprocess.check_output([binary("kerndrift-bench"), *flags]))[
-        "benchmarks"
-    ]
-    metric = result["metrics"]["time"]
-    assert (result["slices"], result["samples"], len(metric["raw"])) == (4, 120, 120)
-    best = [min(metric["raw"][start : start + 30]) for start in range(0, 120, 30)]
-    assert metric["value"] == pytest.approx(statistics.geometric_mean(best), rel=1e-4)
+    flags = ["--slices=4", "--samples=30", "--k=1", "--raw", "fork"]
+    row = bench.results(*flags)["fork"]
+    time = row["metrics"]["time"]
+    assert (row["slices"], row["samples"], len(time["raw"])) == (4, 120, 120)
+    best = [min(time["raw"][start : start + 30]) for start in range(0, 120, 30)]
+    assert time["value"] == pytest.approx(statistics.geometric_mean(best), rel=1e-4)
 
 
 def test_local_variants_alternate_slice_by_slice_and_never_overlap(faulty):
@@ -125,9 +113,8 @@ def test_a_time_budget_lifts_the_limit_on_boots_and_ends_the_run(tmp_path, budge
 
     def boot(request):
         late = (request.seed + (request.variant.name == "a")) % 2
-        time = Metric(unit="ns", better="lower", value=100 + 10 * late, converged=True)
-        result = Result(name="getpid", status="ok", primary="time", metrics={"time": time})
-        return Boot(request=request, seconds=1, benchmarks=(result,))
+        results = (result("getpid", {"time": metric(100 + 10 * late)}),)
+        return Boot(request=request, seconds=1, benchmarks=results)
 
     variants = tuple(Variant(name=name, target="local") for name in "ab")
     lock = Lock(variants=variants, benchmarks=(Task(name="getpid"),), margin=1e-6)

@@ -14,7 +14,7 @@ from kerndrift.kernels.sources import debian, debian_source
 from kerndrift_analysis.formats import runs
 from support.git_history import History
 from support.kernel_files import write
-from support.tool import PYTHONPATH, Tool, own_cache
+from support.tool import Tool, own_cache
 
 COUNT = ("--target", "count")
 
@@ -247,7 +247,7 @@ def test_the_bpf_fragment_survives_configuring(line, monkeypatch):
 
 def test_the_option_that_slows_poll_is_found(tmp_path, line):
     # With the user's own ccache: this compiles most of the kernel several times.
-    kerndrift = Tool(tmp_path, os.environ | {"PYTHONPATH": PYTHONPATH})
+    kerndrift = Tool(tmp_path)
     options = "".join(f'CONFIG_{name} = "y"\n' for name in BYSTANDERS)
     (tmp_path / "more.toml").write_text(f"[kconfig]\n{options}")
     source = f"debian-source:{line}"

@@ -100,7 +100,7 @@ def test_a_force_pushed_branch_announces_its_slowdown_once(tmp_path):
         )
         return culprit
 
-    tool = Tool(tmp_path, os.environ | {"PYTHONPATH": PYTHONPATH})
+    tool = Tool(tmp_path)
     keys = {"benchmarks": ["getpid", "small-read"], "fragments": ["causes"]}
     write_plan(tmp_path, {"base": "upstream"}, kernels=[f"git:{path}@next"], **keys)
     force_push(root, guilty=False)

@@ -1,6 +1,5 @@
 """Debian's oldest and newest source build and boot on this host, whichever those are today."""
 
-import os
 import re
 
 import pytest
@@ -12,7 +11,7 @@ from kerndrift.targets.qemu import binaries, guest
 from kerndrift.workloads import payload
 from kerndrift_analysis.formats.records import Request, Settings, Task, Variant
 from support.git_history import History
-from support.tool import PYTHONPATH, Tool
+from support.tool import Tool
 
 pytestmark = pytest.mark.xdist_group("old-trees")
 
@@ -40,7 +39,7 @@ UNDONE_BEFORE_5_11 = {
 @pytest.fixture
 def kerndrift(tmp_path):
     """With the user's own cache, so that only a change to the build makes these compile again."""
-    return Tool(tmp_path, os.environ | {"PYTHONPATH": PYTHONPATH})
+    return Tool(tmp_path)
 
 
 def line_of(which):

@@ -1,6 +1,5 @@
 """Target ssh, on a Debian machine in a guest."""
 
-import os
 import shutil
 import signal
 import subprocess
@@ -14,7 +13,7 @@ from kerndrift.targets.lab import address, claim
 from kerndrift.targets.lab.connection import Connection, Failed
 from support import lab_machine
 from support.git_history import History
-from support.tool import PYTHONPATH, Tool, until
+from support.tool import Tool, until
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +70,7 @@ def lab(machine):
 @pytest.fixture
 def driver(tmp_path):
     """kerndrift with the user's own cache, since a cold build takes many minutes."""
-    return Tool(tmp_path, os.environ | {"PYTHONPATH": PYTHONPATH})
+    return Tool(tmp_path)
 
 
 def on(lab, *variants, user="root", out="out"):

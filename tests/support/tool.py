@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from kerndrift.host.paths import cache_dir
@@ -20,7 +20,7 @@ COUNT = ("run", "--target", "count")
 @dataclass
 class Tool:
     folder: Path
-    env: dict
+    env: dict = field(default_factory=lambda: os.environ | {"PYTHONPATH": PYTHONPATH})
 
     def command(self, *arguments):
         return [sys.executable, "-m", "kerndrift", *map(str, arguments)]

@@ -4,7 +4,6 @@ import math
 import random
 
 import pytest
-from msgspec import structs
 
 from kerndrift.run import applicability, variants
 from kerndrift.search.attribute.candidates import Candidates
@@ -14,20 +13,10 @@ from kerndrift.search.attribute.removals import Remover, system_of
 from kerndrift.search.points import Point
 from kerndrift.spec import causes, configs
 from kerndrift.spec.plan import Plan
-from kerndrift_analysis.formats.records import (
-    Boot,
-    Clock,
-    Kernel,
-    Lock,
-    Metric,
-    Request,
-    Result,
-    Settings,
-    Task,
-)
-from kerndrift_analysis.formats.runs import Run
+from kerndrift_analysis.formats.records import Kernel
 from kerndrift_analysis.search.attribution_text import cost_lines
 from kerndrift_analysis.search.costs import costs
+from support.made_runs import metric, result, run_of
 
 
 def attribute(prices, rest=0, *, noise=lambda: 1, broken=(), counts=True, **limits):
@@ -229,17 +218,11 @@ def test_one_sides_own_configs_are_candidates(made_up):
 
 def counted(figures):
     """Return a run of one benchmark, given each variant's count for each seed."""
-    lock = Lock(variants=tuple(map(variant, figures)), benchmarks=(Task(name="read"),))
-    clock = Clock(source="icount", unit="instructions", ticks_per_unit=1, step=1, overhead=0)
-    result = Result(name="read", status="skipped", primary="instructions")
-    boots = []
-    for one in lock.variants:
-        for seed, value in enumerate(figures[one.name]):
-            metric = Metric(unit="instructions", better="lower", value=value, converged=True)
-            own = structs.replace(result, status="ok", metrics={"instructions": metric})
-            request = Request(variant=one, benchmarks=(), settings=Settings(), seed=seed)
-            boots.append(Boot(request=request, clock=clock, benchmarks=(own,)))
-    return Run(lock, tuple(boots))
+
+    def boots(values):
+        return [[result("read", {"instructions": metric(n, "instructions")})] for n in values]
+
+    return run_of([(variant(name), boots(values)) for name, values in figures.items()], True)
 
 
 def test_costs_of_a_series(made_up):

@@ -9,16 +9,8 @@ from msgspec import structs
 
 from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.compare.sides import pairs_within
-from kerndrift_analysis.formats.records import (
-    CodeChange,
-    Config,
-    Kernel,
-    Lock,
-    Program,
-    Settings,
-    Task,
-    Variant,
-)
+from kerndrift_analysis.formats import records
+from kerndrift_analysis.formats.records import Config, Kernel, Lock, Task, Variant
 from kerndrift_analysis.formats.runs import Run
 
 from .. import targets
@@ -50,7 +42,7 @@ def bare_lock(plan: Plan) -> Lock:
         binary_sha256=payload.binary_sha256(),
         variants=(),
         benchmarks=_tasks(plan),
-        settings=Settings(
+        settings=records.Settings(
             k=plan.k,
             tolerance=plan.tolerance / 100,
             timeout=plan.timeout or 0.0,
@@ -68,7 +60,7 @@ def bare_lock(plan: Plan) -> Lock:
 def with_programs(lock: Lock, plan: Plan, options: Options) -> Lock:
     """Fetch the apps' programs, and gather the files of the plan's commands."""
 
-    def program(name: str) -> Program | None:
+    def program(name: str) -> records.Program | None:
         if name in plan.commands:
             return user_command.gather(
                 name, plan.commands[name], keep=targets.get(plan.target).boots_kernels
@@ -296,7 +288,7 @@ def _distinct(found: list[Variant]) -> tuple[Variant, ...]:
     return tuple(by_name.values())
 
 
-def _code_changes(lock: Lock) -> Iterator[CodeChange]:
+def _code_changes(lock: Lock) -> Iterator[records.CodeChange]:
     for base, new in pairs_within(Run(lock, ()), lock.baseline):
         old, fresh = base.variant.kernel, new.variant.kernel
         if not (old and fresh and old.build and fresh.build) or old.release != fresh.release:
@@ -305,4 +297,4 @@ def _code_changes(lock: Lock) -> Iterator[CodeChange]:
             from ..kernels.build.codediff import changed_functions
 
             if (functions := changed_functions(old, fresh)) is not None:
-                yield CodeChange(base=base.name, new=new.name, functions=functions)
+                yield records.CodeChange(base=base.name, new=new.name, functions=functions)

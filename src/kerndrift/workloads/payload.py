@@ -9,18 +9,8 @@ from pathlib import PurePosixPath
 
 import msgspec
 
-from kerndrift_analysis.formats.records import (
-    FORMAT,
-    Attach,
-    Clock,
-    Detached,
-    Environment,
-    KBest,
-    Program,
-    Request,
-    Result,
-    Task,
-)
+from kerndrift_analysis.formats import records
+from kerndrift_analysis.formats.records import Attach, Program, Request, Task
 
 from ..host import digests, program_cache
 from ..host.paths import binary
@@ -31,18 +21,18 @@ LEAST_MEGABYTES = 640
 
 
 class Start(msgspec.Struct, frozen=True):
-    environment: Environment
-    clock: Clock
-    kbest: KBest
+    environment: records.Environment
+    clock: records.Clock
+    kbest: records.KBest
 
 
 class Frame(msgspec.Struct, frozen=True):
     """One line of the binary's output. One field is set, or `end` with `detached`."""
 
     start: Start | None = None
-    result: Result | None = None
+    result: records.Result | None = None
     end: bool = False
-    detached: Detached | None = None
+    detached: records.Detached | None = None
     begins: str = ""
 
 
@@ -124,7 +114,7 @@ def job(request: Request, **extra: object) -> bytes:
         title = f"{request.benchmarks[0].name} on {variant.name}"
         extra["trace"] = msgspec.structs.asdict(settings.trace) | {"title": title}
     fields = {
-        "format": FORMAT,
+        "format": records.FORMAT,
         "benchmarks": [_task(task, booted) for task in request.benchmarks],
         "knobs": variant.knobs(),
         "slices": settings.slices,
@@ -189,7 +179,7 @@ def carried(request: Request, **extra: object) -> dict[str, Entry]:
 def initramfs(entries: Mapping[str, Entry]) -> bytes:
     """Return a cpio archive of the init and these entries, the same bytes every time."""
     everything = {
-        "dev": Entry(mode=stat.S_IFDIR | 0o755),
+        "dev": _FOLDER,
         "dev/console": Entry(mode=stat.S_IFCHR | 0o600, device=(5, 1)),
         "init": Entry(binary("kerndrift-init").read_bytes()),
         **entries,

@@ -15,32 +15,11 @@ from pathlib import Path
 
 from kerndrift.host.progress import say
 
-from .connection import Connection, Failed, NoAnswer
+from .connection import Connection, Failed, NoAnswer, scripts
 
 LEASE_SECONDS = 600
 _RENEW_SECONDS = 120
 _RETRY_SECONDS = 30
-
-_TAKE = """
-exec 9</; flock 9
-if [ -s $home/claim ] && read -r holder rest <$home/claim && [ "$holder" != "$3" ] &&
-    [ "$(date +%s)" -lt "$(cat $home/until)" ]; then
-    echo held "$holder" "$rest" $(($(cat $home/until) - $(date +%s)))
-    exit
-fi
-[ -d $home ] && echo inherited || mkdir -m 700 $home
-echo "$1" >$home/claim
-echo $(($(date +%s) + $2)) >$home/until
-"""
-# A run that has lost its claim changes nothing more. The shared lock lets whoever cleans up wait
-# for a script whose driver has gone.
-_GUARD = """
-exec 9</; flock 9
-[ "$(cut -d' ' -f1 $home/claim)" = "$1" ] || { echo another run has taken it over >&2; exit 1; }
-echo $(($(date +%s) + $2)) >$home/until
-shift 2
-exec 9<&- 8<$home; flock -s 8
-"""
 
 
 def process_name(pid: int) -> str:
@@ -76,7 +55,9 @@ class Claim:
         dead, lapses = "", 0.0
         while True:
             try:
-                said = self.connection.run("lay a claim", _TAKE, mine, str(LEASE_SECONDS), dead)
+                said = self.connection.run(
+                    "lay a claim", scripts("claim"), mine, str(LEASE_SECONDS), dead
+                )
             except NoAnswer:
                 if time.monotonic() > lapses:  # Until then, its holder may be rebooting it.
                     raise
@@ -94,7 +75,7 @@ class Claim:
 
     def guarded(self, script: str, *arguments: str, away: float = 0) -> list[str]:
         """Return a script and its arguments, which keep the claim for `away` seconds more."""
-        return [_GUARD + script, self._token, str(LEASE_SECONDS + int(away)), *arguments]
+        return [scripts("guard") + script, self._token, str(LEASE_SECONDS + int(away)), *arguments]
 
     def run(
         self,

@@ -16,15 +16,24 @@ from .address import Address
 
 HOME = "/kerndrift.lab"
 """Holds all that a run puts on the machine. It is in the root, which is mounted before init."""
+TOKEN = "kerndrift.boot"
+"""The boot parameter that marks a boot as ours. With its dot, it is not handed to init."""
+ENTRY = "kerndrift-once"
 
 _OPTIONS = (
     *("-T", "-a", "-x", "-oBatchMode=yes", "-oConnectTimeout=40", "-oRemoteCommand=none"),
     # A shared connection would outlive a reboot, and then hang.
     *("-oControlPath=none", "-oClearAllForwardings=yes"),
 )
-_PRELUDE = f"set -eu; export PATH=/usr/sbin:/usr/bin:/sbin:/bin:$PATH LC_ALL=C; home={HOME}\n"
+_PRELUDE = "set -eu; export PATH=/usr/sbin:/usr/bin:/sbin:/bin:$PATH LC_ALL=C\n"
+_PRELUDE += f"home={HOME} entry={ENTRY} token={TOKEN}\n"
 _AS_ROOT = '[ "$(id -u)" = 0 ] || set -- sudo -n "$@"; exec "$@"'
 _SSH_FAILED = 255
+
+
+def scripts(*names: str) -> str:
+    """Return these files of scripts/ as one. They may use the variables of the prelude."""
+    return "".join((Path(__file__).parent / f"scripts/{name}.sh").read_text() for name in names)
 
 
 class Failed(WorkError):

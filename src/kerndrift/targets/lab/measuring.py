@@ -12,6 +12,7 @@ from .. import Outcome, Watch
 from ..boot import process
 from ..boot.process import MemoryFile
 from .claim import Claim
+from .connection import scripts
 
 _SETTLE_SECONDS = 120
 _KINDS = {
@@ -20,29 +21,6 @@ _KINDS = {
     stat.S_IFLNK: tarfile.SYMTYPE,
     stat.S_IFCHR: tarfile.CHRTYPE,
 }
-# A command's files lie at the paths that they have on the driver, which only a root of our own
-# can offer. Its mounts are private, and end with the script.
-_MEASURE = f"""
-[ "$(cat /proc/sys/kernel/random/boot_id)" = "$1" ]
-touch $home/arrived
-if [ -d /run/systemd/system ]; then
-    timeout {_SETTLE_SECONDS} systemctl is-system-running --wait >/dev/null || :
-fi
-ulimit -H -n 1048576 || :
-mkdir -p $home/root
-cd $home
-sync
-unshare --mount sh -euc '
-    mount -n -t tmpfs -o mode=755 kerndrift root
-    tar -xpmf payload.tar -C root
-    mkdir -p root/proc root/sys root/scratch
-    mount -n -t proc proc root/proc
-    mount -n --rbind /sys root/sys
-    mount -n -t debugfs debugfs root/sys/kernel/debug 2>/dev/null || :
-    mount -n -t tmpfs -o size=90% kerndrift root/scratch
-    exec env -i "$(command -v chroot)" root /kerndrift-bench --job /job.json' 8<&- || :
-dmesg >&2
-"""
 
 
 def archive(request: Request) -> bytes:
@@ -66,7 +44,7 @@ def measure(claim: Claim, request: Request, boot_id: str, watch: Watch, seconds:
     """Run what was sent. The claim is kept for `seconds` beyond that, for the way back."""
     first = _SETTLE_SECONDS + 60 + process.ATTACH_SECONDS * bool(request.variant.attach())
     patience = [first, *process.patience(request, 0, counted=False)[1:]]
-    script = claim.guarded(_MEASURE, boot_id, away=sum(patience) + seconds)
+    script = claim.guarded(scripts("measure"), boot_id, away=sum(patience) + seconds)
     command = claim.connection.command(*script, quiet=True)
     with MemoryFile() as out, MemoryFile() as errors:
         ending = process.follow(command, out, errors, [], patience, watch, to_stdout=True)

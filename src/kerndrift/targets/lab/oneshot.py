@@ -7,8 +7,8 @@ from kerndrift_analysis.formats.records import Kernel
 
 from . import install
 from .claim import Claim
-from .connection import HOME
-from .survey import ENTRY, TOKEN, Survey
+from .connection import HOME, TOKEN, scripts
+from .survey import Survey
 
 _PANIC_SECONDS = 5
 # dracut would wait in a shell for a root that it cannot find. initramfs-tools goes by panic=.
@@ -27,80 +27,6 @@ _STAGE = """
 rm -f $home/arrived
 cat >$home/init
 chmod 755 $home/init
-"""
-# In the background, so that ssh can say that all went well. The mark tells any driver that this
-# boot is as good as over.
-_LEAVE = """
-cat /proc/sys/kernel/random/boot_id >$home/leaving
-sync
-setsid sh -c 'sleep 1; %s' </dev/null >/dev/null 2>&1 8<&- &
-"""
-_KEXEC = (
-    """
-touch $home/kexec
-set -- --load "$1/image" --initrd="$1/initramfs" --command-line="$2"
-kexec --kexec-file-syscall "$@" || kexec "$@"
-"""
-    + _LEAVE
-    % (
-        "if [ -d /run/systemd/system ]; then systemctl kexec; "
-        "else sync; mount -o remount,ro /; kexec --exec; fi || reboot"
-    )
-)
-# GRUB may be unable to read the root, so the files go to /boot: in a folder, where update-grub
-# does not look. custom.cfg is read after the other entries, so their numbers stay as they are.
-_GRUB = f"""
-grub=$3 files=/boot/{ENTRY}
-custom=/boot/$grub/custom.cfg
-had=$([ ! -e $custom ] || echo custom)$(! grep -q ^next_entry= /boot/$grub/grubenv || echo ,next)
-echo $grub $had >$home/grub
-sync
-mkdir -p $files
-chmod 700 $files || :
-cp "$1/image" "$1/initramfs" $files
-uuid=$($grub-probe --target=fs_uuid $files)
-path=$($grub-mkrelpath $files)
-cat >$files/entry <<END
-menuentry {ENTRY} --id {ENTRY} --unrestricted {{
-    insmod part_msdos
-    insmod part_gpt
-    insmod $($grub-probe --target=fs $files)
-    insmod all_video
-    search --no-floppy --fs-uuid --set=root $uuid
-    if linux $path/image $2; then
-        if initrd $path/initramfs; then boot; fi
-    fi
-    reboot
-}}
-END
-$grub-script-check $files/entry
-mv $files/entry /boot/$grub/{ENTRY}.cfg
-if [ -s $custom ] && [ -n "$(tail -c 1 $custom)" ]; then echo >>$custom; fi
-echo 'source $prefix/{ENTRY}.cfg' >>$custom
-$grub-reboot {ENTRY} >&2
-""" + (_LEAVE % "reboot")
-_UNDO = f"""
-if [ -s $home/grub ]; then
-    read -r grub had <$home/grub
-    block=/boot/$grub/grubenv custom=/boot/$grub/custom.cfg
-    if grep -qx -e next_entry= -e next_entry={ENTRY} $block; then
-        case $had in
-        *next) $grub-editenv $block set next_entry= ;;
-        *) $grub-editenv $block unset next_entry ;;
-        esac
-    fi
-    if [ -f $custom ]; then
-        sed -i --follow-symlinks '/^source .*{ENTRY}.cfg$/d' $custom
-        case $had in custom*) ;; *) [ -s $custom ] || rm $custom ;; esac
-    fi
-    rm -rf /boot/$grub/{ENTRY}.cfg /boot/{ENTRY}
-    sync
-    rm $home/grub
-fi
-if [ -e $home/kexec ]; then
-    if grep -qs 1 /sys/kernel/kexec_loaded; then kexec -s -u || kexec -u; fi
-    rm $home/kexec
-fi
 """
 
 
@@ -140,18 +66,22 @@ def start(
         home=HOME,
         init=shlex.quote(inits[-1] if inits else "/sbin/init"),
     )
-    script, line = (_GRUB, for_grub(cmdline)) if method == "grub" else (_KEXEC, cmdline)
+    script, line = (
+        (scripts("leave", "grub"), for_grub(cmdline))
+        if method == "grub"
+        else (scripts("leave", "kexec"), cmdline)
+    )
     arguments = (there, line, survey.grub)
     what = f"start {kernel.name} by {method}"
     claim.run(what, _STAGE + script, *arguments, data=init.encode(), seconds=300, away=3 * seconds)
 
 
 def undo(claim: Claim) -> None:
-    claim.run("remove the boot entry", _UNDO)
+    claim.run("remove the boot entry", scripts("undo"))
 
 
 def reboot(claim: Claim, seconds: float) -> None:
     """Restart into the default entry."""
     # In a shell of its own: a kernel that cannot reach /boot must still be left.
-    script = 'home=$home sh -euc "$1" || :' + _LEAVE % "reboot || reboot -f"
-    claim.run("reboot", script, _UNDO, away=2 * seconds)
+    script = scripts("leave") + 'home=$home entry=$entry sh -euc "$1" || :; leave "$2"'
+    claim.run("reboot", script, scripts("undo"), "reboot || reboot -f", away=2 * seconds)

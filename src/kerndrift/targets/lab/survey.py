@@ -8,45 +8,10 @@ from msgspec import Struct
 from kerndrift import x86
 from kerndrift_analysis.base.errors import InputError
 
-from .connection import Connection, Failed, NoAnswer
-
-TOKEN = "kerndrift.boot"
-"""The boot parameter that marks a boot as ours. With its dot, it is not handed to init."""
-ENTRY = "kerndrift-once"
+from .connection import ENTRY, Connection, Failed, NoAnswer, scripts
 
 _IDENTITIES = {"boot_id": "/proc/sys/kernel/random/boot_id", "machine-id": "/etc/machine-id"}
 _IDENTIFY = 'echo kerndrift; for file; do echo "$(cat "$file" 2>/dev/null)"; done'
-# While one of our kernels runs, the machine's own is known from when it last ran.
-_SURVEY = f"""
-if grep -q ' {TOKEN}=' /proc/cmdline && [ -s $home/survey ]; then exec cat $home/survey; fi
-first() {{ for tool; do command -v $tool && break; done; }}
-echo "arch $(uname -m)"
-echo "release $(uname -r)"
-echo "cmdline $(cat /proc/cmdline)"
-echo modules $(cut -d' ' -f1 /proc/modules)
-echo lacking $(for tool in tar gzip flock unshare setsid chroot depmod od; do
-    command -v $tool >/dev/null || echo $tool; done)
-echo "initramfs_tool $(first mkinitramfs dracut)"
-echo secure_boot $(od -An -tu1 -j4 -N1 \
-    /sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c)
-echo "lockdown $(sed 's/.*\\[//; s/].*//' /sys/kernel/security/lockdown)"
-echo "kexec $(first kexec)"
-echo "kexec_loaded $(cat /sys/kernel/kexec_loaded)"
-echo "kexec_disabled $(cat /proc/sys/kernel/kexec_load_disabled)"
-for grub in grub2 grub; do
-    command -v $grub-reboot >/dev/null && [ -f /boot/$grub/grub.cfg ] || continue
-    block=$(readlink -f /boot/$grub/grubenv)
-    echo "grub $grub"
-    echo "grub_filesystem $($grub-probe --target=fs "$block")"
-    echo grub_layers $($grub-probe --target=abstraction "$block")
-    echo grub_lacks $(for word in 'save_env next_entry' custom.cfg; do
-        grep -q "$word" /boot/$grub/grub.cfg || echo "${{word#* }}"; done)
-    echo "grub_pending $(sed -n 's/^next_entry=//p' "$block")"
-    break
-done
-echo
-cat "/boot/config-$(uname -r)" || zcat /proc/config.gz || cat "/lib/modules/$(uname -r)/config" || :
-"""
 
 
 class Survey(Struct, frozen=True, kw_only=True):
@@ -96,7 +61,7 @@ def require_another_machine(connection: Connection) -> None:
 def take(connection: Connection) -> Survey:
     try:
         require_another_machine(connection)
-        text = connection.run("look around", _SURVEY)
+        text = connection.run("look around", scripts("survey"))
     except NoAnswer as error:
         raise InputError(str(error)) from error
     except Failed as error:

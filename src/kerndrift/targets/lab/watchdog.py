@@ -14,8 +14,7 @@ from kerndrift_analysis.base.text import printable
 from .. import Stopped
 from . import oneshot
 from .claim import Claim
-from .connection import Failed
-from .survey import TOKEN
+from .connection import TOKEN, Failed
 
 _POLL_SECONDS = 2
 _POWER_CYCLE_SECONDS = 300
