@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -149,10 +150,10 @@ static void count_up(struct run *run)
 BENCHMARK(.name = "test-crowded", .set = "test", .summary = "For the tests", .revision = 1,
 	  .samples = 400, .count_samples = 16, .setup = plant_competitor, .sample = count_up);
 
-/* Says in the file `order` who is sampling: Y under a seccomp filter, else N. */
+/* Says in the file $ORDER who is sampling: Y under a seccomp filter, else N. */
 static void sign_in(struct run *run)
 {
-	int fd = open("order", O_WRONLY | O_APPEND);
+	int fd = open(getenv("ORDER") ?: "/dev/null", O_WRONLY | O_APPEND);
 
 	TIMED(run) {
 		if (write(fd, prctl(PR_GET_SECCOMP) ? "Y" : "N", 1) == 1)
