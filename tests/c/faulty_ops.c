@@ -2,7 +2,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdlib.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -150,11 +150,14 @@ static void count_up(struct run *run)
 BENCHMARK(.name = "test-crowded", .set = "test", .summary = "For the tests", .revision = 1,
 	  .samples = 400, .count_samples = 16, .setup = plant_competitor, .sample = count_up);
 
-/* Says in the file $ORDER who is sampling: Y under a seccomp filter, else N. */
+/* Says in the file `order`, where the harness was started, who samples: Y under seccomp, or N. */
 static void sign_in(struct run *run)
 {
-	int fd = open(getenv("ORDER") ?: "/dev/null", O_WRONLY | O_APPEND);
+	char path[64];
+	int fd;
 
+	snprintf(path, sizeof(path), "/proc/%d/cwd/order", getppid());
+	fd = open(path, O_WRONLY | O_APPEND);
 	TIMED(run) {
 		if (write(fd, prctl(PR_GET_SECCOMP) ? "Y" : "N", 1) == 1)
 			usleep(20000);

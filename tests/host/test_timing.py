@@ -97,7 +97,7 @@ def test_the_figure_of_slices_is_the_mean_of_their_k_best():
 def test_local_variants_alternate_slice_by_slice_and_never_overlap(faulty):
     (order := faulty.folder / "order").touch()
     flags = ("--bench=test-turns", "--config=seccomp", "--boots=1", "--samples=2", "--slices=12")
-    faulty(*LOCAL, *flags, ORDER=str(order))
+    faulty(*LOCAL, *flags)
     text = order.read_text()
     assert text.count("Y") == text.count("N") >= 2 * 12
     per_slice = text.count("Y") // 12
