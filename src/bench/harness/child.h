@@ -20,8 +20,8 @@ struct program {
 };
 
 struct reported {
-	enum metric metric;
 	double sum;
+	enum metric metric;
 	unsigned int samples;
 };
 
