@@ -65,9 +65,13 @@ $(BUILD)/src/bench/system_calls.h: Makefile
 	$(CC) -dM -E -include asm/unistd.h - </dev/null | \
 		sed -n 's/^#define __NR_\([a-z0-9_]*\) \([0-9]*\)$$/SYSTEM_CALL(\1, \2)/p' | sort >$@
 
-$(METRICS): scripts/metrics.awk $(DECLARED)/costly_events.txt $(wildcard $(DECLARED)/*.toml)
-	@mkdir -p $(@D)
-	awk -f $^ >$@
+# The stamp is named for the list of files, so that removing one makes the header anew too.
+METRIC_FILES := $(DECLARED)/costly_events.txt $(sort $(wildcard $(DECLARED)/*.toml))
+METRIC_STAMP := $(METRICS).$(firstword $(shell echo $(METRIC_FILES) | cksum))
+$(METRIC_STAMP):
+	@mkdir -p $(@D) && $(RM) $(METRICS).* && touch $@
+$(METRICS): scripts/metrics.awk $(METRIC_FILES) $(METRIC_STAMP)
+	awk -f $< $(METRIC_FILES) >$@
 
 # Benchmarks are listed in the order of their declarations.
 $(BUILD)/src/bench/%.o: ALL_CFLAGS += $(if $(findstring clang,$(CC)),,-fno-toplevel-reorder)

@@ -14,6 +14,9 @@ from kerndrift.search.oracle import Oracle
 from kerndrift.search.points import Point
 from support.git_history import History
 
+# A group starts first, and these take half of the time of ./run.sh test --quick.
+pytestmark = pytest.mark.xdist_group("search")
+
 
 def search(level, chain, *, counts=True, budget=None, **options):
     oracle = Oracle(lambda points: [level(point) for point in points], counts=counts, budget=budget)
