@@ -52,7 +52,7 @@ $(BUILD)/%.bpf.o: %.bpf.c $(wildcard src/bench/bpf/programs/*.h) Makefile
 $(patsubst %.c,$(BUILD)/%.o,$(shell grep -l ^EMBED_BPF $(BENCH_SOURCES))): $(BPF_OBJECTS)
 $(BENCH_OBJECTS): ALL_CFLAGS += -Wa,-I$(BUILD)
 
-$(BENCH_OBJECTS) $(BUILD)/tests/c/faulty_ops.o: | $(GENERATED)
+$(BENCH_OBJECTS) $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/c/*.c)): | $(GENERATED)
 $(BPF_OBJECTS): $(GENERATED)
 $(TRACE_SOURCES:%.c=$(BUILD)/%.o): ALL_CFLAGS += $(TRACE_CFLAGS)
 
