@@ -25,8 +25,14 @@ def tree(**paths):
     return calltree.Columns(Profile(0, (), tuple(nodes)))
 
 
-def deltas(base, new):
-    aligned = calltree.align(base, new)
+def align(base, new, both=""):
+    """Each kernel has the functions that ran on it, and those in `both`."""
+    symbols = [frozenset([*(f.name for f in t.functions), *both.split()]) for t in (base, new)]
+    return calltree.align(base, new, symbols)
+
+
+def deltas(base, new, both=""):
+    aligned = align(base, new, both)
     old, fresh = aligned.base.by_function(), aligned.new.by_function()
     return {f.name: fresh[f] - old[f] for f in old | fresh if fresh[f] != old[f]}
 
@@ -41,17 +47,22 @@ def test_compiler_suffixes_are_one_function():
 def test_inlining_is_a_move_in_either_direction():
     called = tree(a=20, a__helper=50, a__helper__leaf=30)
     inlined = tree(a=64, a__leaf=30)
-    assert deltas(called, inlined) == {"a": -6}
-    assert deltas(inlined, called) == {"a": 6}
-    aligned = calltree.align(called, inlined)
-    assert aligned.inlined_in_new == {(Function("a", True), Function("helper", True)): 50}
-    assert [path for path, _ in aligned.base.walk()] == [path for path, _ in aligned.new.walk()]
+    assert deltas(called, inlined) == {"helper": -6}
+    assert deltas(inlined, called) == {"helper": 6}
+    aligned = align(called, inlined)
+    assert aligned.inlined_in_new == {(Function("a", True), Function("helper", True)): 44}
+    assert {path for path, _ in aligned.base.walk()} > {path for path, _ in aligned.new.walk()}
+    assert deltas(called, tree(a=75, a__leaf=30)) == {"a": 5}
 
 
-def test_inlining_at_one_call_site_leaves_the_other():
-    base = tree(a=1, a__x=10, a__x__helper=40, a__y=10, a__y__helper=40)
-    new = tree(a=1, a__x=48, a__y=10, a__y__helper=40)
-    assert deltas(base, new) == {"x": -2}
+def test_a_function_that_both_kernels_have_is_never_folded():
+    base, new = tree(x=10, x__helper=40), tree(x=48)
+    assert deltas(base, new, both="helper") == {"x": 38, "helper": -40}
+
+
+def test_only_what_the_caller_lost_is_folded_and_the_largest_stays_the_largest():
+    base, new = tree(a=100), tree(a=40, a__culprit=90, a__small=30)
+    assert deltas(base, new) == {"culprit": 45, "small": 15}
 
 
 def test_a_new_callee_is_not_hidden_in_its_caller():
@@ -69,12 +80,15 @@ def test_moves_never_change_a_total(first, second, random):
         return tree(**{prefix: random.randrange(100) for prefix in prefixes})
 
     base, new = grown(first), grown(second)
-    aligned = calltree.align(base, new)
+    aligned = align(base, new)
     assert aligned.base.inclusive() == sum(base.instructions)
     assert aligned.new.inclusive() == sum(new.instructions)
     stacks = [line.split() for line in calltree.folded_stacks([aligned.base, aligned.new])]
     assert sum(int(stack[2]) for stack in stacks) == sum(new.instructions)
     assert deltas(base, base) == {}
+    for (caller, _), moved in aligned.inlined_in_new.items():
+        assert 0 < moved <= new.totals[caller] - base.totals[caller]
+    assert all(call.instructions >= 0 for _, call in [*aligned.base.walk(), *aligned.new.walk()])
 
 
 def test_a_tree_of_differences_shows_changes_that_cancel():

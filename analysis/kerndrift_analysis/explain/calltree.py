@@ -2,12 +2,11 @@
 
 import functools
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..base.groups import grouped
 from ..formats.profiles import Node, Profile, canonical
 
 # Inlining saves the call, the prologue and whatever can then be folded, but seldom more than this.
@@ -61,8 +60,10 @@ class Call:
 ROOT = Function("[all]", False)
 Move = tuple[Function, Function]
 """A caller, and a function that the other kernel has inlined into it."""
-Folds = dict[int, int]
-"""For each node that the other kernel has inlined: the node that it is counted with."""
+Folds = dict[int, tuple[int, int]]
+"""For each node that the other kernel has inlined: its caller, and how much is counted there."""
+Symbols = frozenset[str]
+"""The functions that a kernel has, whether or not they ran. Empty if that is unknown."""
 
 
 @functools.cache
@@ -92,60 +93,68 @@ class Columns:
             self.sources.append((place, node))
 
     @functools.cached_property
-    def places(self) -> dict[Function, list[int]]:
-        return grouped((function, place) for place, function in enumerate(self.functions))
-
-    @functools.cached_property
-    def edges(self) -> set[tuple[Function, Function]]:
-        return {(self.functions[p], f) for p, f in zip(self.parents, self.functions, strict=True)}
-
-    def total(self, function: Function) -> int:
-        return sum(self.instructions[place] for place in self.places.get(function, ()))
+    def totals(self) -> dict[Function, int]:
+        totals = dict.fromkeys(self.functions, 0)
+        for function, instructions in zip(self.functions, self.instructions, strict=True):
+            totals[function] += instructions
+        return totals
 
     def callers(self, place: int) -> Iterator[int]:
         """Yield the nearest first."""
         while (place := self.parents[place]) > 0:
             yield place
 
-    def runs_under(self, host: Function, function: Function) -> bool:
-        places = self.places.get(function, ())
-        return any(self.functions[up] == host for place in places for up in self.callers(place))
 
-
-def folds(tree: Columns, other: Columns) -> Folds:
-    """Find the calls that `other` lacks while their caller has grown by about as much."""
-    vanished: dict[Function, dict[Function, Folds]] = defaultdict(lambda: defaultdict(dict))
+def only_in(own: Symbols, other: Symbols) -> Symbols:
+    """Return the functions that the other kernel has inlined everywhere, or does not have."""
     # A thunk is a mitigation, which comes and goes but is never inlined.
-    suspects = {f for _, f in tree.edges - other.edges if "thunk" not in f.name}
-    for place in sorted(place for function in suspects for place in tree.places[function]):
-        up = next((up for up in tree.callers(place) if tree.functions[up] in other.places), 0)
-        host, function = tree.functions[up], tree.functions[place]
-        if host.in_kernel and not other.runs_under(host, function):
-            vanished[host][function][place] = up
+    return frozenset(name for name in own - other if "thunk" not in name) if other else frozenset()
+
+
+def folds(tree: Columns, other: Columns, lacking: Symbols) -> Folds:
+    """Count the functions that `other` lacks with their caller, as far as it has grown there.
+
+    Which of several it took in cannot be known, so each gives the same share.
+    """
+    hosts: dict[int, int] = {}
+    sizes: dict[Function, int] = {}
+    for place, function in enumerate(tree.functions):
+        if function.name in lacking and function.in_kernel:
+            host = hosts[place] = hosts.get(tree.parents[place], tree.parents[place])
+            caller = tree.functions[host]
+            sizes[caller] = sizes.get(caller, 0) + tree.instructions[place]
+    left = {}
+    for caller, size in sizes.items():
+        growth = other.totals.get(caller, 0) - tree.totals[caller]
+        if caller.in_kernel and growth >= size * _KEPT_WHEN_INLINED > 0:
+            left[caller] = min(growth, size)
     found: Folds = {}
-    for host, functions in vanished.items():
-        growth = other.total(host) - tree.total(host)
-        sizes = Counter({f: sum(tree.instructions[p] for p in own) for f, own in functions.items()})
-        for function, size in sizes.most_common():
-            if growth >= size * _KEPT_WHEN_INLINED > 0:
-                found |= functions[function]
-                growth -= min(size, growth)
+    for place, host in hosts.items():
+        if (caller := tree.functions[host]) in left:
+            moved = tree.instructions[place] * left[caller] // (sizes[caller] or 1)
+            found[place] = host, moved
+            left[caller] -= moved
+            sizes[caller] -= tree.instructions[place]
     return found
 
 
 def build(tree: Columns, folded: Folds | None = None) -> Call:
+    """What is left of a folded function stays under its own name, and its callees move up."""
     root, folded = Call(ROOT), folded or {}
     # For each node: where its callees hang, and where its own figures go.
     above, calls = {0: root}, {0: root}
     for place in sorted(range(1, len(tree.parents)), key=lambda p: [p, *tree.callers(p)][::-1]):
-        above[place] = above[tree.parents[place]]
-        if place not in folded:
-            above[place] = above[place].callee(tree.functions[place])
-        calls[place] = calls[folded[place]] if place in folded else above[place]
+        parent = above[tree.parents[place]]
+        moved = folded[place][1] if place in folded else 0
+        whole = place in folded and moved == tree.instructions[place]
+        calls[place] = parent if whole else parent.callee(tree.functions[place])
+        above[place] = parent if place in folded else calls[place]
+        parent.instructions += moved
+        calls[place].instructions += tree.instructions[place] - moved
     for place, node in tree.sources:
         is_piece = node.parent >= 0 and tree.sources[node.parent][0] == place
-        calls[place].calls += 0 if is_piece or place in folded else node.calls
-        calls[place].instructions += node.instructions
+        if not is_piece and calls[place].function == tree.functions[place]:
+            calls[place].calls += node.calls
         calls[place].events.update(node.events)
     return root
 
@@ -158,15 +167,18 @@ class Aligned:
     new: Call
     inlined_in_new: dict[Move, int]
     inlined_in_base: dict[Move, int]
+    only_in: dict[str, Symbols]
+    """For `base` and `new`: the functions that only its kernel has."""
 
 
-def align(base: Columns, new: Columns) -> Aligned:
-    inward, outward = folds(base, new), folds(new, base)
+def align(base: Columns, new: Columns, symbols: Sequence[Symbols]) -> Aligned:
+    sole = {"base": only_in(*symbols), "new": only_in(*reversed(symbols))}
+    inward, outward = folds(base, new, sole["base"]), folds(new, base, sole["new"])
     moves = Counter[Move](), Counter[Move]()
     for tree, folded, own in ((base, inward, moves[0]), (new, outward, moves[1])):
-        for place, host in folded.items():
-            own[tree.functions[host], tree.functions[place]] += tree.instructions[place]
-    return Aligned(build(base, inward), build(new, outward), *moves)
+        for place, (host, moved) in folded.items():
+            own[tree.functions[host], tree.functions[place]] += moved
+    return Aligned(build(base, inward), build(new, outward), +moves[0], +moves[1], sole)
 
 
 def paired(trees: list[Call]) -> Iterator[tuple[tuple[Function, ...], list[Call | None]]]:

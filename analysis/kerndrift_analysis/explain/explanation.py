@@ -23,7 +23,7 @@ class Inlined(Struct, frozen=True, kw_only=True):
     inlined_in: str
     """`base` or `new`: the side on which it is part of its caller."""
     instructions: int
-    """On the other side. They are counted with the caller there too."""
+    """As many of them on the other side as the caller lacks there. They are counted with it."""
 
 
 class FunctionChange(Struct, frozen=True, kw_only=True):
@@ -35,6 +35,8 @@ class FunctionChange(Struct, frozen=True, kw_only=True):
     varies: bool = False
     """Whether other seeds show no difference, or the opposite one."""
     inlined: tuple[Inlined, ...] = ()
+    only_in: str | None = None
+    """`base` or `new`, if the other kernel has no such function. Alike in every benchmark."""
 
 
 class FunctionCount(Struct, frozen=True):
@@ -132,6 +134,7 @@ def _functions(base: Profiled, new: Profiled, trees: calltree.Aligned) -> list[F
         )
         delta = fresh[function] - old[function]
         steady = apart(*([totals[function] for totals in side] for side in seeds))
+        sole = (side for side, names in trees.only_in.items() if function.name in names)
         rows.append(
             FunctionChange(
                 name=function.name,
@@ -141,6 +144,7 @@ def _functions(base: Profiled, new: Profiled, trees: calltree.Aligned) -> list[F
                 space=function.space,
                 varies=bool(delta) and not steady and not inlined,
                 inlined=inlined,
+                only_in=next(sole, None) if function.in_kernel else None,
             )
         )
     return sorted(rows, key=lambda row: (-abs(row.delta), -row.new, row.name))
@@ -212,7 +216,12 @@ def _parameters(side: Side) -> list[str]:
 
 
 def explain(
-    cell: Cell, base: Side, new: Side, model: Model, kconfigs: list[str | None]
+    cell: Cell,
+    base: Side,
+    new: Side,
+    model: Model,
+    kconfigs: list[str | None],
+    symbols: Sequence[calltree.Symbols] = (frozenset(), frozenset()),
 ) -> tuple[Explanation, list[Call]]:
     """Return the explanation, and the two call trees if both sides have one."""
     before, after = _parameters(base), _parameters(new)
@@ -240,7 +249,7 @@ def explain(
     first, second = profiled(base, cell.benchmark), profiled(new, cell.benchmark)
     if not (first and second):
         return explanation, []
-    trees = calltree.align(first.columns, second.columns)
+    trees = calltree.align(first.columns, second.columns, symbols)
     sums = _totals(first), _totals(second)
     return structs.replace(
         explanation,

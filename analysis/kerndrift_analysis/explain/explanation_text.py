@@ -26,12 +26,15 @@ def function_lines(functions: Sequence[FunctionChange], top: int) -> Iterator[st
     changed = [row for row in functions if row.delta and not row.varies]
     rows = [("change", "base", "new", "function")]
     for row in changed[:top]:
-        rows.append((signed(row.delta), figure(row.base), figure(row.new), _name(row)))
-        for move in row.inlined[:_SITES]:
-            where = "now inlined" if move.inlined_in == "new" else "no longer inlined"
-            rows.append(("", "", "", f"  with {move.name} ({move.instructions:,}), {where}"))
+        name = _name(row) + f" (only in {row.only_in})" * bool(row.only_in)
+        rows.append((signed(row.delta), figure(row.base), figure(row.new), name))
+        for move in sorted(row.inlined, key=lambda move: -move.instructions)[:_SITES]:
+            side = "base" if move.inlined_in == "new" else "new"
+            rows.append(
+                ("", "", "", f"  with {move.instructions:,} of {move.name} (only in {side})")
+            )
     for rest, what in (
-        (changed[top:], "others"),
+        (changed[top:], "other" + "s" * (len(changed) != top + 1)),
         ([row for row in functions if row.varies], "that differ between seeds as much"),
     ):
         if rest:

@@ -78,3 +78,8 @@ def read(path: Path) -> dict[str, Profile]:
 def canonical(symbol: str) -> str:
     """Drop what compilers add (.isra.0, .constprop.1, .cold), and allocation profiling's."""
     return re.sub(r"(?<=.)(_noprof)?(\..*)?$", "", symbol) or "[unnamed]"
+
+
+def function_names(listing: str) -> frozenset[str]:
+    """Return the canonical names of the functions in a System.map or in /proc/kallsyms."""
+    return frozenset(n.removesuffix("_noprof") for n in re.findall(r" [tTwW] ([^.\s]+)", listing))

@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import count
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from ..base.errors import InputError
 from ..compare.sides import Side
-from ..explain.calltree import Columns, Folds, Function, folds, function_of
+from ..explain.calltree import Columns, Folds, Function, Symbols, folds, function_of, only_in
 from ..explain.explanation import counters, middle_first
 from ..formats import profiles
 from ..formats.profiles import Profile
@@ -48,7 +48,9 @@ class Benchmark(Struct):
     """Each with whether it is the kernel's."""
     sides: list[Measured] = []
     folds: dict[str, tuple[Folds, Folds]] = {}
-    """By pair of sides, where either has inlined something."""
+    """By pair of sides with different kernels."""
+    only_in: dict[str, list[list[int]]] = {}
+    """By pair of sides: the functions that only the one kernel has, and only the other."""
 
 
 def _totals(profile: Profile) -> dict[Function, int]:
@@ -100,7 +102,9 @@ def _measured(side: Side, name: str, lenses: Sequence[Lens], tree: Tree | None) 
     )
 
 
-def details(heat: Map) -> tuple[list[Benchmark], list[str]]:
+def details(
+    heat: Map, symbols: Callable[[Side, Side], tuple[Symbols, Symbols]]
+) -> tuple[list[Benchmark], list[str]]:
     """Return an entry for each benchmark, and a note for each profile that cannot be read."""
     notes = []
 
@@ -123,11 +127,18 @@ def details(heat: Map) -> tuple[list[Benchmark], list[str]]:
                 tree = _tree(columns[name][place], ranked, numbers[name])
                 columns[name][place].sources.clear()  # All sides' nodes would take a gigabyte.
             benchmark.sides.append(_measured(side, name, heat.lenses, tree))
-    pairs = dict.fromkeys(pair for view in heat.views for pair in view.pairs)
+    ran = {function.name for own in numbers.values() for function in own}
+    for a, b in dict.fromkeys(pair for view in heat.views for pair in view.pairs) if ran else ():
+        one, other = (names & ran for names in symbols(heat.sides[a], heat.sides[b]))
+        sole = only_in(one, other), only_in(other, one)
+        for name, trees in columns.items() if any(sole) else ():
+            if a in trees and b in trees:
+                both = folds(trees[a], trees[b], sole[0]), folds(trees[b], trees[a], sole[1])
+                found[name].folds[f"{a}-{b}"] = both
+                found[name].only_in[f"{a}-{b}"] = [
+                    [numbers[name][f] for f in trees[side].totals if f.in_kernel and f.name in own]
+                    for side, own in zip((a, b), sole, strict=True)
+                ]
     for name, benchmark in found.items():
         benchmark.functions = [(str(function), function.in_kernel) for function in numbers[name]]
-        trees = columns.pop(name)
-        for a, b in (pair for pair in pairs if trees.keys() >= {*pair}):
-            if any(both := (folds(trees[a], trees[b]), folds(trees[b], trees[a]))):
-                benchmark.folds[f"{a}-{b}"] = both
     return list(found.values()), notes

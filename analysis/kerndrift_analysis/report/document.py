@@ -14,6 +14,7 @@ from ..compare.model import Model
 from ..compare.overheads import overheads
 from ..compare.overheads_table import Table, table
 from ..compare.sides import Side
+from ..explain.calltree import Symbols
 from ..formats.nights import Night
 from ..formats.runs import Run
 from . import answer, bars, maps, settings, trends
@@ -45,6 +46,7 @@ class Context:
     model: Model
     known: Known
     kconfig: Callable[[Side], str | None]
+    symbols: Callable[[Side, Side], tuple[Symbols, Symbols]]
     commands: Callable[[Side, Side], list[Command]]
     words: Callable[[Run, str], Words]
 

@@ -52,8 +52,8 @@ def _side(side: Side, label: str, short: str) -> dict[str, object]:
     }
 
 
-def _rows(heat: Map, key: str) -> _Packed:
-    benchmarks, notes = details.details(heat)
+def _rows(sheet: Sheet, key: str) -> _Packed:
+    benchmarks, notes = details.details(sheet.map, sheet.context.symbols)
     return {f"{key}-row-{n}": pages.packed(row) for n, row in enumerate(benchmarks)}, notes
 
 
@@ -61,9 +61,10 @@ def _views(heat: Map, key: str, numbers: list[int]) -> _Packed:
     return {f"{key}-view-{n}": pages.packed(_view(heat, heat.views[n])) for n in numbers}, []
 
 
-def _aside(heat: Map, key: str) -> Iterator[Callable[[], _Packed]]:
+def _aside(sheet: Sheet, key: str) -> Iterator[Callable[[], _Packed]]:
     """Yield the work that the answer does not wait for, the longest first."""
-    yield partial(_rows, heat, key)
+    heat = sheet.map
+    yield partial(_rows, sheet, key)
     for lens in heat.lenses:
         own = [n for n, view in enumerate(heat.views) if view.metric == lens.name]
         yield partial(_views, heat, key, [n for n in own if n not in _answering(heat)])
@@ -108,7 +109,7 @@ def _blobs(report: Report) -> _Packed:
     sheets = {f"s{n}": sheet for n, sheet in enumerate(report.sheets)}
     machines = {f"m{n}": sheet for n, sheet in enumerate(report.machines)}
     every = sheets | machines
-    work = [piece for key, sheet in every.items() for piece in _aside(sheet.map, key)]
+    work = [piece for key, sheet in every.items() for piece in _aside(sheet, key)]
     cells = sum(len(s.map.sides) * len(s.map.benchmarks) for s in every.values())
     model = report.sheets[0].context.model if report.sheets else None
     blobs: dict[str, str] = {}

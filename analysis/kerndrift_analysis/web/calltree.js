@@ -56,9 +56,12 @@ export function callsOf(tree, folds = {}) {
   const [above, calls] = [[root], [root]];
   for (let place = 1; place < tree.parents.length; place++) {
     const parent = above[tree.parents[place]];
-    above.push(place in folds ? parent : parent.callee(tree.functions[place]));
-    calls.push(place in folds ? calls[folds[place]] : above[place]);
-    calls[place].take(tree.instructions[place], []);
+    const moved = folds[place]?.[1] ?? 0;
+    const whole = place in folds && moved === tree.instructions[place];
+    calls.push(whole ? parent : parent.callee(tree.functions[place]));
+    above.push(place in folds ? parent : calls[place]);
+    parent.take(moved, []);
+    calls[place].take(tree.instructions[place] - moved, []);
   }
   for (const [place, events] of tree.events) calls[place].take(0, Object.entries(events));
   return root;
@@ -66,7 +69,9 @@ export function callsOf(tree, folds = {}) {
 
 /** @param {Tree} tree @param {Folds} folds @param {number} host */
 function inlinedInto(tree, folds, host) {
-  const own = Object.entries(folds).filter(([, up]) => tree.functions[up] === host);
+  const own = Object.entries(folds).filter(
+    ([, [up, moved]]) => moved && tree.functions[up] === host,
+  );
   return [...new Set(own.map(([place]) => tree.functions[Number(place)]))];
 }
 
@@ -88,8 +93,14 @@ function eventChanges(roots, functions) {
   return [...events.values()];
 }
 
-/** @param {Tree} base @param {Tree} fresh @param {Functions} functions @param {Folds[]} folds */
-export function difference(base, fresh, functions, folds = [{}, {}]) {
+/** @param {Tree} base @param {Tree} fresh @param {Row} data @param {string} pair */
+export function difference(base, fresh, data, pair) {
+  const [functions, folds] = [data.functions, data.folds[pair] ?? [{}, {}]];
+  /** @param {number} id */
+  const label = (id) => {
+    const side = (data.only_in[pair] ?? []).findIndex((own) => own.includes(id));
+    return functions[id][0] + (side < 0 ? "" : ` (only in ${side ? "new" : "base"})`);
+  };
   const trees = [callsOf(base), callsOf(fresh)];
   const roots = [callsOf(base, folds[0]), callsOf(fresh, folds[1])];
   const [asRun, totals] = [trees, roots].map((both) => both.map((tree) => tree.byFunction()));
@@ -98,13 +109,9 @@ export function difference(base, fresh, functions, folds = [{}, {}]) {
     const [old, recent] = [base, fresh].map(
       (tree, side) => tree.ranges[id] ?? Array(2).fill(asRun[side].get(id) ?? 0),
     );
-    const inlined = [base, fresh].flatMap((tree, n) =>
-      inlinedInto(tree, folds[n], id).map(
-        (callee) => `${functions[callee][0]}, ${n ? "no longer" : "now"} inlined`,
-      ),
-    );
+    const inlined = [base, fresh].flatMap((tree, n) => inlinedInto(tree, folds[n], id).map(label));
     const varies = !(old[1] < recent[0] || recent[1] < old[0] || inlined.length);
-    return { name: functions[id][0], before, after, delta: after - before, varies, inlined };
+    return { name: label(id), before, after, delta: after - before, varies, inlined };
   });
   rows.sort((a, b) => Math.abs(b.delta) - Math.abs(a.delta) || b.after - a.after);
   return { roots, rows: rows.filter((row) => row.delta), events: eventChanges(roots, functions) };

@@ -187,7 +187,7 @@ function functionPart({ data, places, weights }) {
     const graph = flameGraph([callsOf(trees[0])], data.functions);
     return [subheading("Flame graph"), quiet(`Instructions of ${per}. ${zoom}`), graph];
   }
-  const found = difference(trees[0], trees[1], data.functions, data.folds[places.join("-")]);
+  const found = difference(trees[0], trees[1], data, places.join("-"));
   return [
     subheading("Functions"),
     quiet(`Instructions of ${per}, leaving out callees.`),

@@ -81,7 +81,7 @@ interface Contents {
   notes: string[];
 }
 
-type Folds = Record<number, number>;
+type Folds = Record<number, [caller: number, moved: number]>;
 
 interface Tree {
   parents: number[];
@@ -105,6 +105,7 @@ type Functions = [name: string, inKernel: boolean][];
 interface Row {
   functions: Functions;
   folds: Record<string, Folds[]>;
+  only_in: Record<string, number[][]>;
   sides: Measured[];
 }
 

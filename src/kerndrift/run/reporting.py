@@ -8,7 +8,9 @@ from kerndrift_analysis import history
 from kerndrift_analysis.base.errors import InputError, WorkError, suggest
 from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.compare.model import Model
-from kerndrift_analysis.formats import kconfig, runs
+from kerndrift_analysis.compare.sides import Side
+from kerndrift_analysis.explain.calltree import Symbols
+from kerndrift_analysis.formats import kconfig, profiles, runs
 from kerndrift_analysis.formats.nights import NIGHTS_FOLDER, Night, folder_of
 from kerndrift_analysis.formats.records import Kernel
 from kerndrift_analysis.formats.runs import LOCK_NAME, Run
@@ -36,12 +38,28 @@ def kconfig_of(folder: Path | None, kernel: Kernel | None) -> str | None:
     return store.kconfig(kernel)
 
 
+@functools.lru_cache(maxsize=64)
+def _symbols(sha256: str) -> Symbols:
+    kernel = Kernel(name="", sha256=sha256)
+    path = store.system_map(kernel) or store.kallsyms(kernel)
+    return profiles.function_names(path.read_text(errors="replace") if path else "")
+
+
+def symbols_of(base: Side, new: Side) -> tuple[Symbols, Symbols]:
+    """Return the functions of both kernels, if they are two and are still in the cache."""
+    one, other = base.variant.kernel, new.variant.kernel
+    if not (one and other) or one.sha256 == other.sha256:
+        return frozenset(), frozenset()
+    return _symbols(one.sha256), _symbols(other.sha256)
+
+
 def context(model: Model) -> document.Context:
     read = functools.cache(kconfig_of)
     return document.Context(
         model=model,
         known=causes.known(),
         kconfig=lambda side: read(side.run.folder, side.variant.kernel),
+        symbols=symbols_of,
         commands=reproducing.commands,
         words=reproducing.words,
     )

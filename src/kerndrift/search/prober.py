@@ -72,7 +72,7 @@ class Prober:
         if cell.verdict == "missing" and cell.status == "failed":
             return None
         kconfigs = [reporting.kconfig_of(None, side.variant.kernel) for side in sides]
-        return explain(cell, *sides, model, kconfigs)[0]
+        return explain(cell, *sides, model, kconfigs, reporting.symbols_of(*sides))[0]
 
     def step(self) -> float:
         everything = Measured()

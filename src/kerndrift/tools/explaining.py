@@ -72,7 +72,8 @@ def explain(
     if cell.verdict == "missing":
         raise InputError(f"cannot explain {cell.benchmark} on {new.name}: {cell.reason}.")
     kconfigs = [reporting.kconfig_of(side.run.folder, side.variant.kernel) for side in sides]
-    found, trees = explanation.explain(cell, base, new, model, kconfigs)
+    symbols = reporting.symbols_of(base, new)
+    found, trees = explanation.explain(cell, base, new, model, kconfigs, symbols)
     notes = [*comparison.notes, *found.notes]
     if not trees and not found.counters:
         notes.append("For functions, measure with --target count; for counters, with --counters.")
