@@ -48,8 +48,9 @@ struct benchmark {
 	bool two_cpus;
 	bool frees_pages; /* `size` of them, at a cost that earlier bulk allocations can change */
 
-	unsigned int samples;	    /* when timed */
-	unsigned int count_samples; /* under icount, where samples barely vary but are slow */
+	unsigned int samples; /* when timed */
+	/* Under icount. With 320, a cost that one operation in 64 pays is met five times. */
+	unsigned int count_samples;
 	/* A lower bound on its duration, if the TIMED statement may be repeated back to back. */
 	unsigned int shortest_ns;
 

@@ -30,7 +30,21 @@ struct qemu_counter {
 	size_t offset;
 };
 
-enum { QEMU_NO_REGISTERS = 0, QEMU_INLINE_ADD = 0, QEMU_READS_AND_WRITES = 3 };
+struct qemu_register {
+	void *handle;
+	const char *name;
+};
+
+/* GLib's GArray and GByteArray. QEMU has loaded that library already. */
+struct glib_array {
+	char *data;
+	unsigned int length;
+};
+
+struct glib_array *g_byte_array_new(void);
+unsigned int g_array_get_element_size(struct glib_array *);
+
+enum { QEMU_READS_REGISTERS = 1, QEMU_INLINE_ADD = 0 };
 
 #ifndef NEWEST_API
 #define NEWEST_API 6
@@ -54,10 +68,6 @@ void qemu_plugin_register_vcpu_tb_trans_cb(uint64_t id,
 					   void (*)(TRANSLATION_PARAMETERS) AND_DATA(void *data));
 void qemu_plugin_register_vcpu_tb_exec_cb(struct qemu_tb *, void (*)(unsigned int cpu, void *data),
 					  int flags, void *data);
-void qemu_plugin_register_vcpu_mem_cb(struct qemu_insn *,
-				      void (*)(unsigned int cpu, uint32_t info, uint64_t address,
-					       void *data),
-				      int flags, int accesses, void *data);
 size_t qemu_plugin_tb_n_insns(const struct qemu_tb *);
 uint64_t qemu_plugin_tb_vaddr(const struct qemu_tb *);
 struct qemu_insn *qemu_plugin_tb_get_insn(const struct qemu_tb *, size_t index);
@@ -69,7 +79,15 @@ const uint8_t *qemu_plugin_insn_data(const struct qemu_insn *, void *to, size_t 
 /* API 1 */
 WEAK void qemu_plugin_register_vcpu_insn_exec_inline(struct qemu_insn *, int operation, void *at,
 						     uint64_t operand);
+/*
+ * It has no way to read a register. A QEMU with modules, as distributions build it, exports its
+ * own functions for that, and those releases no longer change.
+ */
+WEAK void *qemu_get_cpu(int index);
+WEAK int x86_cpu_gdb_read_register(void *cpu, struct glib_array *to, int place);
 /* API 2 and later */
+WEAK struct glib_array *qemu_plugin_get_registers(void);
+WEAK void qemu_plugin_read_register(void *handle, struct glib_array *to);
 WEAK struct qemu_scoreboard *qemu_plugin_scoreboard_new(size_t bytes_per_cpu);
 WEAK void *qemu_plugin_scoreboard_find(struct qemu_scoreboard *, unsigned int cpu);
 WEAK void qemu_plugin_register_vcpu_insn_exec_inline_per_vcpu(struct qemu_insn *, int operation,

@@ -1,57 +1,21 @@
 #include "flow.h"
 
 #include "../bench/measure/marker.h"
-#include "memory.h"
-
-/* Beyond this the stack is a misreading, such as of a function that never returns. */
-#define DEEPEST 512
-#define BUCKETS 1024
-
-/* What the last instruction left for the next block to complete. An interrupt can come between. */
-struct pending {
-	enum action action;
-	uint64_t address, next;
-	uint32_t operand;
-};
-
-struct frame {
-	struct node *caller, *callers_base;
-	uint64_t return_address; /* zero if the CPU made this frame: an interrupt or exception */
-	enum role role;
-	struct pending interrupted;
-	uint64_t booked_sample; /* the sample that has an instruction which may have faulted */
-};
-
-struct task {
-	struct node *node;
-	struct node *base; /* what the function that was last called hangs from */
-	struct pending pending;
-	size_t depth;
-	unsigned int interrupts;
-	bool seen_in_user;
-	bool intruder; /* a kernel thread that took the CPU from a task that still had work */
-	uint64_t stack;
-	struct task *next_in_bucket;
-	struct frame frames[DEEPEST];
-};
+#include "deferred.h"
+#include "tasks.h"
 
 static FILE *results;
-static struct task *task, *sleeping[BUCKETS];
 static const struct block *previous;
-static uint64_t outgoing_stack, incoming_stack;
 static uint32_t armed;
 /* While other programs run: the one function that stands for all of userspace, which is left out.
  */
 static const struct symbol *foreign;
+/* How much of what runs now is the operation's, and whether that is done by a program's task. */
+static double share;
+static bool direct;
+/* The guest's clock: its last reading, that at the last switch, and idle time not yet booked. */
+static uint64_t now, switched_at, idled;
 bool flow_following;
-
-static struct task *new_task(void)
-{
-	struct task *made = must(calloc(1, sizeof(*made)));
-
-	made->node = made->base = &root;
-	return made;
-}
 
 void flow_begin(FILE *out)
 {
@@ -102,9 +66,24 @@ void flow_prepare(struct block *block)
 	}
 }
 
+static void find_share(void)
+{
+	direct = task->in_program && task->borrowed == NO_SHARE;
+	if (direct)
+		share = tally.sampling;
+	else
+		share = task->borrowed == NO_SHARE ? task->share : task->borrowed;
+}
+
+/* Deferred work that is done before a sample ends is part of that sample. */
+static bool is_own(void)
+{
+	return direct || share == 1;
+}
+
 static bool booking(void)
 {
-	return tally.sampling && !task->interrupts && !task->intruder;
+	return direct && tally.sampling;
 }
 
 static bool is_foreign(void)
@@ -114,19 +93,21 @@ static bool is_foreign(void)
 
 static void book(uint64_t instructions)
 {
-	if (is_foreign())
+	if (is_foreign()) {
 		tally.foreign += instructions;
-	else if (booking())
-		spent_in(task->node)->instructions += instructions;
-	else
+		return;
+	}
+	task->node->spent.instructions += share * (double)instructions;
+	if (is_own())
+		tally.metrics[METRIC_INSTRUCTIONS] += instructions;
+	else if (!task->idle)
 		tally.apart += instructions;
 }
 
 static void descend(struct node *parent, const struct symbol *symbol)
 {
 	task->node = child_of(parent, symbol);
-	if (booking())
-		spent_in(task->node)->calls++;
+	task->node->spent.calls += share;
 }
 
 /* A tail call shows as a callee, and a jump back, as from a .cold part, as its return. */
@@ -140,35 +121,42 @@ static void jump_to(const struct symbol *symbol)
 		task->node = child_of(&root, foreign ? foreign : symbol);
 		return;
 	}
-	for (struct node *up = node; up != task->base && up != &root; up = up->parent)
+	for (struct node *up = node; up != task->base && up != top() && up != &root;
+	     up = up->parent)
 		if (up->symbol == symbol) {
 			task->node = up;
 			return;
 		}
-	descend(node != &root && node->symbol->role >= ROLE_TRAMPOLINE ? node->parent : node,
-		symbol);
+	descend(node->symbol->role >= ROLE_TRAMPOLINE ? node->parent : node, symbol);
 }
 
 static void clear_stack(void)
 {
-	task->depth = task->interrupts = 0;
-	task->base = &root;
+	task->depth = 0;
+	task->borrowed = NO_SHARE;
+	task->base = top();
 }
 
-static struct frame *push(const struct symbol *symbol, uint64_t return_address)
+/* Work for someone else, until the function that was last called returns. */
+static void borrow(double their_share)
+{
+	task->borrowed = their_share;
+	task->base = task->node = deferred_root;
+	find_share();
+}
+
+static struct frame *push(enum role role, uint64_t return_address)
 {
 	struct frame *frame;
 
 	if (task->depth == DEEPEST) {
 		clear_stack();
-		task->node = &root;
+		task->node = top();
 	}
 	frame = &task->frames[task->depth++];
-	*frame = (struct frame){ task->node,   task->base,    return_address,
-				 symbol->role, task->pending, 0 };
-	task->interrupts += symbol->role == ROLE_INTERRUPT;
+	*frame = (struct frame){ task->node,	task->base, return_address, role, task->borrowed,
+				 task->pending, 0 };
 	task->base = task->node;
-	descend(task->node, symbol);
 	return frame;
 }
 
@@ -177,9 +165,10 @@ static const struct frame *pop_to(size_t depth)
 	const struct frame *frame = &task->frames[depth];
 
 	task->depth = depth;
-	task->interrupts -= frame->role == ROLE_INTERRUPT;
+	task->borrowed = frame->callers_borrowed;
 	task->node = frame->caller;
 	task->base = frame->callers_base;
+	find_share();
 	return frame;
 }
 
@@ -192,9 +181,8 @@ static void return_to(uint64_t address)
 			return;
 		}
 	/* A task whose calls were made before we watched, or by the fork that created it. */
-	if (!task->depth && task->node != &root && task->node->symbol->role < ROLE_TRAMPOLINE &&
-	    !task->seen_in_user)
-		task->node = &root;
+	if (!task->depth && task->node->symbol->role < ROLE_TRAMPOLINE && !task->seen_in_user)
+		task->node = top();
 }
 
 /* Pick up what an interrupt or exception broke off. */
@@ -221,13 +209,15 @@ static void resume_at(uint64_t address)
 	if (task->pending.action == ACTION_REP) {
 		if (booking() && frame->booked_sample == tally.number) {
 			tally.repeats--;
-			spent_in(task->node)->events[EVENT_REP_BYTES] -= task->pending.operand;
+			task->node->spent.events[EVENT_REP_BYTES] -= task->pending.operand;
 		}
 		return;
 	}
 	task->pending.action = ACTION_NONE;
-	if (booking() && frame->booked_sample == tally.number)
-		spent_in(task->node)->instructions--;
+	if (booking() && frame->booked_sample == tally.number) {
+		task->node->spent.instructions--;
+		tally.metrics[METRIC_INSTRUCTIONS]--;
+	}
 }
 
 static void follow_marker(uint32_t marker)
@@ -245,29 +235,16 @@ static void follow_marker(uint32_t marker)
 		value = 0;
 }
 
-/* What happened to the stacks while we were not following is unknown. */
-static void forget_tasks(void)
-{
-	for (size_t i = 0; i < BUCKETS; i++)
-		while (sleeping[i]) {
-			struct task *first = sleeping[i];
-
-			sleeping[i] = first->next_in_bucket;
-			free(first);
-		}
-	free(task);
-	task = new_task();
-	previous = NULL;
-	outgoing_stack = incoming_stack = 0;
-}
-
 void flow_phase(uint32_t marker)
 {
 	if (marker == MARK_DONE)
 		tally_write(results);
 	if (marker == MARK_BENCHMARK || marker == MARK_READY) {
 		tally_forget_samples();
-		forget_tasks();
+		deferred_forget();
+		tasks_forget();
+		find_share();
+		previous = NULL;
 	}
 	if (marker == MARK_BENCHMARK || marker == MARK_EXTERNAL)
 		foreign = marker == MARK_EXTERNAL ? symbol_at(KERNEL_START - 1) : NULL;
@@ -278,8 +255,8 @@ static void retire_one(const struct instruction *one)
 {
 	jump_to(one->symbol);
 	book(1);
-	if (one->is.event != EVENT_NONE && booking())
-		spent_in(task->node)->events[one->is.event]++;
+	if (one->is.event != EVENT_NONE)
+		task->node->spent.events[one->is.event] += share;
 	if (one->is.action == ACTION_MARKER) {
 		follow_marker(one->is.operand);
 	} else if (one->is.action == ACTION_RDTSC && one->address < KERNEL_START) {
@@ -288,6 +265,7 @@ static void retire_one(const struct instruction *one)
 		else if (armed == MARK_STOP)
 			tally_stop_sample();
 		armed = 0;
+		find_share();
 	}
 }
 
@@ -295,12 +273,13 @@ static void book_repeat(const struct instruction *rep)
 {
 	if (is_foreign()) {
 		tally.foreign++;
-	} else if (booking()) {
-		tally.repeats++;
-		spent_in(task->node)->events[EVENT_REP_BYTES] += rep->is.operand;
-	} else {
-		tally.apart++;
+		return;
 	}
+	task->node->spent.events[EVENT_REP_BYTES] += share * rep->is.operand;
+	if (is_own())
+		tally.repeats++;
+	else if (!task->idle)
+		tally.apart++;
 }
 
 static void retire(const struct block *block, size_t count)
@@ -320,67 +299,74 @@ static void retire(const struct block *block, size_t count)
 	if (count < block->count)
 		task->pending = (struct pending){ 0 };
 	else
-		task->pending = (struct pending){ last->is.action, last->address, block->end,
-						  last->is.operand };
+		task->pending = (struct pending){ last->is.action, last->is.event, last->address,
+						  block->end, last->is.operand };
 }
 
-static bool was_preempted(void)
+/* Idle time is put down to the sleep that ended it: that of the next program's task to run. */
+static void switch_tasks(const struct symbol *switcher)
 {
-	for (size_t i = 0; i < task->depth; i++)
-		if (task->frames[i].role == ROLE_PREEMPTION)
-			return true;
-	return task->interrupts || task->intruder;
+	if (task->idle && tally.sampling)
+		idled += now - switched_at;
+	switched_at = now;
+	tasks_switch(argument(0), argument(1));
+	find_share();
+	jump_to(switcher);
+	if (task->in_program) {
+		task->node->spent.waited += (double)idled;
+		tally.metrics[METRIC_WAITED] += idled;
+		idled = 0;
+	}
 }
 
-/* Returns the link that points to the task asleep on `stack`, or to the end of its list. */
-static struct task **link_to(uint64_t stack)
+static void follow_hook(const struct hook *hook)
 {
-	struct task **link = &sleeping[(stack >> 14) % BUCKETS];
+	double raised;
 
-	while (*link && (*link)->stack != stack)
-		link = &(*link)->next_in_bucket;
-	return link;
+	switch (hook->deed) {
+	case DEED_QUEUES:
+		deferred_queue(argument(hook->which), share);
+		break;
+	case DEED_WAKES:
+		tasks_wake(argument(0), share);
+		break;
+	case DEED_STARTS:
+		tasks_start(argument(0));
+		break;
+	case DEED_RAISES:
+		deferred_queue((uint32_t)argument(0), share);
+		break;
+	case DEED_ADDS_TO_BATCH:
+		deferred_add_to_batch(share);
+		break;
+	case DEED_FREES_BATCH:
+		borrow(deferred_share_of_batch());
+		break;
+	case DEED_SERVES_SOFTIRQ:
+		raised = deferred_take(hook->which);
+		if (!direct && raised != NO_SHARE)
+			borrow(raised);
+		break;
+	case DEED_SERVES_TICK:
+		borrow(0);
+		break;
+	case DEED_IDLES:
+		break;
+	}
 }
 
-static struct task *take(uint64_t stack)
+/* The kernel calls a queued item's function through a pointer, with the item as its argument. */
+static void call(const struct symbol *symbol)
 {
-	struct task **link = link_to(stack), *found = *link;
+	bool indirect =
+		task->pending.event == EVENT_INDIRECT_BRANCH || symbol->role == ROLE_INDIRECT_THUNK;
+	uint64_t item = indirect && !direct ? argument(0) : 0;
+	double queued = item >= KERNEL_START ? deferred_take(item) : NO_SHARE;
 
-	if (found)
-		*link = found->next_in_bucket;
-	return found;
-}
-
-static void switch_tasks(void)
-{
-	const struct pending pending = task->pending;
-	bool preempted = was_preempted();
-
-	/* A task that exited stays in the table until its place on its stack is used again. */
-	free(take(outgoing_stack));
-	task->stack = outgoing_stack;
-	task->next_in_bucket = NULL;
-	*link_to(outgoing_stack) = task;
-
-	task = take(incoming_stack);
-	if (!task)
-		task = new_task();
-	task->pending = pending;
-	/* Under a real workload, what kernel threads do is mostly work that it left for them. */
-	task->intruder = preempted && !task->seen_in_user && !foreign;
-	outgoing_stack = incoming_stack = 0;
-}
-
-void flow_pushed(uint64_t address)
-{
-	outgoing_stack = address;
-}
-
-void flow_popped(uint64_t address)
-{
-	/* A task's first pop reads what its last push wrote. */
-	if (outgoing_stack && !incoming_stack)
-		incoming_stack = address;
+	push(symbol->role, task->pending.next);
+	if (queued != NO_SHARE)
+		borrow(queued);
+	descend(task->node, symbol);
 }
 
 static void arrive(const struct instruction *at)
@@ -393,15 +379,17 @@ static void arrive(const struct instruction *at)
 		resume_at(at->address);
 
 	if (at->address < KERNEL_START) {
+		task->seen_in_user = task->in_program = true;
 		clear_stack();
-		task->seen_in_user = true;
-		task->intruder = false;
+		find_share();
 	} else if (symbol->role == ROLE_INTERRUPT && from_elsewhere) {
 		tally.interrupts++;
-		push(symbol, 0);
+		push(symbol->role, 0);
+		borrow(0);
 		task->pending = (struct pending){ 0 };
 	} else if (symbol->role == ROLE_EXCEPTION && starts_function(at)) {
-		push(symbol, 0)->booked_sample = tally.sampling ? tally.number : 0;
+		push(symbol->role, 0)->booked_sample = tally.sampling ? tally.number : 0;
+		descend(task->node, symbol);
 		task->pending = (struct pending){ 0 };
 	} else if (task->pending.action == ACTION_RETURN) {
 		return_to(at->address);
@@ -409,9 +397,15 @@ static void arrive(const struct instruction *at)
 		/* A call within a function, as in a retpoline, only works on the return predictor.
 		 */
 		if (task->node->symbol != symbol || starts_function(at))
-			push(symbol, task->pending.next);
+			call(symbol);
 	}
+	if (symbol->hook && starts_function(at))
+		follow_hook(symbol->hook);
+	/* The idle task has been in its loop since long before we followed. */
+	task->idle |= symbol->hook && symbol->hook->deed == DEED_IDLES;
 	jump_to(symbol);
+	if (symbol->role == ROLE_SWITCH && starts_function(at))
+		switch_tasks(symbol);
 }
 
 static __attribute__((noinline)) void enter_in_full(const struct block *block, uint64_t started)
@@ -424,8 +418,8 @@ static __attribute__((noinline)) void enter_in_full(const struct block *block, u
 
 		retire(previous, started - faulted);
 	}
-	if (incoming_stack)
-		switch_tasks();
+	if (task->pending.action == ACTION_RDTSC && tally.sampling)
+		now = clock_reading();
 	arrive(first);
 }
 
@@ -441,8 +435,7 @@ void flow_enter(const struct block *block, uint64_t started)
 			enter_in_full(block, started);
 	} else if (previous && previous->local && first->symbol == task->node->symbol &&
 		   first->symbol->role == ROLE_FUNCTION) {
-		if (tally.sampling)
-			book(started);
+		book(started);
 	} else {
 		enter_in_full(block, started);
 	}

@@ -1,6 +1,6 @@
 /*
  * Follows the guest from block to block, keeping a shadow call stack for each of its tasks, and
- * books what runs inside a sample to the call path it ran in.
+ * books what runs inside a sample, and what that leaves for later, to the call path it ran in.
  */
 #ifndef KERNDRIFT_FLOW_H
 #define KERNDRIFT_FLOW_H
@@ -38,9 +38,5 @@ void flow_prepare(struct block *block);
  * fewer than all if one of them faulted.
  */
 void flow_enter(const struct block *block, uint64_t started);
-
-/* The pushes and pops of the function that changes stacks. A stack address names a task. */
-void flow_pushed(uint64_t address);
-void flow_popped(uint64_t address);
 
 #endif

@@ -12,6 +12,7 @@
 #include "api.h"
 #include "flow.h"
 #include "memory.h"
+#include "registers.h"
 
 EXPORTED int qemu_plugin_version = OLDEST_API;
 
@@ -54,28 +55,13 @@ static void on_phase(unsigned int cpu, void *block)
 	on_block(cpu, block);
 }
 
-static void on_push(unsigned int cpu, uint32_t info, uint64_t address, void *data)
+static void count_on_starting(struct qemu_insn *insn)
 {
-	flow_pushed(address);
-}
-
-static void on_pop(unsigned int cpu, uint32_t info, uint64_t address, void *data)
-{
-	flow_popped(address);
-}
-
-static void instrument(struct qemu_insn *insn, const struct instruction *known)
-{
-	enum action action = known->is.action;
-
 	if (scoreboard)
 		qemu_plugin_register_vcpu_insn_exec_inline_per_vcpu(
 			insn, QEMU_INLINE_ADD, (struct qemu_counter){ scoreboard, 0 }, 1);
 	else
 		qemu_plugin_register_vcpu_insn_exec_inline(insn, QEMU_INLINE_ADD, started, 1);
-	if (known->symbol->role == ROLE_SWITCH && (action == ACTION_PUSH || action == ACTION_POP))
-		qemu_plugin_register_vcpu_mem_cb(insn, action == ACTION_PUSH ? on_push : on_pop,
-						 QEMU_NO_REGISTERS, QEMU_READS_AND_WRITES, NULL);
 }
 
 static void on_translation(TRANSLATION_PARAMETERS)
@@ -97,9 +83,9 @@ static void on_translation(TRANSLATION_PARAMETERS)
 	}
 	flow_prepare(block);
 	for (size_t i = 0; i < count; i++)
-		instrument(qemu_plugin_tb_get_insn(tb, i), &block->instructions[i]);
+		count_on_starting(qemu_plugin_tb_get_insn(tb, i));
 	qemu_plugin_register_vcpu_tb_exec_cb(tb, block->phase ? on_phase : on_block,
-					     QEMU_NO_REGISTERS, block);
+					     QEMU_READS_REGISTERS, block);
 }
 
 static void start_counting(RESET_PARAMETERS)
@@ -137,6 +123,11 @@ EXPORTED int qemu_plugin_install(uint64_t id, const struct qemu_info *info, int 
 	/* QEMU has changed a function's meaning and still accepted the plugins that called it. */
 	if (api > NEWEST_API) {
 		fprintf(stderr, "kerndrift-plugin: plugin API %d is newer than this build\n", api);
+		return 1;
+	}
+	if (!registers_are_readable()) {
+		fputs("kerndrift-plugin: this build of QEMU lets no plugin read registers\n",
+		      stderr);
 		return 1;
 	}
 	for (int i = 0; i < argc; i++) {

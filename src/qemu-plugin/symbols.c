@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "deferred.h"
 #include "memory.h"
 #include "x86.h"
 
@@ -13,7 +14,7 @@ static size_t count;
 
 static void add(uint64_t address, const char *name, enum role role)
 {
-	APPEND(symbols, count, ((struct symbol){ address, name, role }));
+	APPEND(symbols, count, ((struct symbol){ address, name, role, NULL }));
 }
 
 bool symbols_read(const char *path)
@@ -69,6 +70,9 @@ void symbols_index(void)
 	add(KERNEL_START, "[kernel]", ROLE_FUNCTION);
 	add(GENERATED_START, "[generated code]", ROLE_FUNCTION);
 	qsort(symbols, count, sizeof(*symbols), by_address);
+	for (size_t i = 0; i < count; i++)
+		if (symbols[i].address >= KERNEL_START)
+			symbols[i].hook = hook_of(symbols[i].name);
 }
 
 const struct symbol *symbol_at(uint64_t address)

@@ -10,8 +10,7 @@ enum role {
 	ROLE_INTERRUPT, /* the CPU comes here for an interrupt */
 	ROLE_EXCEPTION,
 	ROLE_SYSCALL,
-	ROLE_SWITCH,	 /* changes stacks between two tasks */
-	ROLE_PREEMPTION, /* gives up the CPU without having to wait for anything */
+	ROLE_SWITCH, /* changes stacks between two tasks */
 	/* From here on: steps on the way to another function, which is not their callee. */
 	ROLE_TRAMPOLINE,
 	ROLE_INDIRECT_THUNK,
@@ -22,6 +21,7 @@ struct symbol {
 	uint64_t address;
 	const char *name;
 	enum role role;
+	const struct hook *hook;
 };
 
 /* Add the functions in a file of "ADDRESS TYPE NAME" lines, as nm and /proc/kallsyms print. */

@@ -6,27 +6,20 @@
 #include "memory.h"
 #include "x86.h"
 
-/* Trees are kept for this many samples of a benchmark, and the typical one is among them. */
-#define TREES_KEPT 128
-
-struct row {
-	const struct symbol *symbol;
-	long parent; /* an earlier row, or -1 */
-	struct spent spent;
-};
-
 struct sample {
 	struct tally totals;
 	uint64_t label; /* its number, as the guest gave it */
-	struct row *rows;
-	size_t row_count;
 };
 
-struct tally tally;
-struct node root;
+static const struct symbol everything = { 0, "[all]", ROLE_FUNCTION, NULL };
+static const struct symbol deferred = { KERNEL_START, "[deferred]", ROLE_FUNCTION, NULL };
 
-static struct row *rows;
-static size_t row_count;
+struct tally tally;
+struct node root = { .symbol = &everything }, *deferred_root;
+
+/* In the order of first execution, so a node comes after its parent. */
+static struct node **nodes;
+static size_t node_count;
 static struct sample *samples;
 static size_t sample_count;
 static char name[64];
@@ -45,6 +38,7 @@ struct node *child_of(struct node *parent, const struct symbol *symbol)
 		found = must(calloc(1, sizeof(*found)));
 		found->symbol = symbol;
 		found->parent = parent;
+		APPEND(nodes, node_count, found);
 	}
 	/* To the front, where the next look-up in a loop finds it at once. */
 	found->sibling = parent->first_child;
@@ -52,29 +46,13 @@ struct node *child_of(struct node *parent, const struct symbol *symbol)
 	return found;
 }
 
-struct spent *spent_in(struct node *node)
-{
-	/* A row comes after its parent's, and otherwise in the order of first execution. */
-	while (node->sample != tally.number) {
-		struct node *top = node;
-		struct row row = { .parent = -1 };
-
-		while (top->parent != &root && top->parent->sample != tally.number)
-			top = top->parent;
-		row.symbol = top->symbol;
-		if (top->parent != &root)
-			row.parent = (long)top->parent->place;
-		top->sample = tally.number;
-		top->place = row_count;
-		APPEND(rows, row_count, row);
-	}
-	return &rows[node->place].spent;
-}
-
 void tally_forget_samples(void)
 {
-	while (sample_count)
-		free(samples[--sample_count].rows);
+	while (node_count)
+		free(nodes[--node_count]);
+	root.first_child = NULL;
+	deferred_root = child_of(&root, &deferred);
+	sample_count = 0;
 	tally.sampling = false;
 	memset(name, 0, sizeof(name));
 	label = -1;
@@ -96,28 +74,15 @@ void tally_number_samples(uint32_t number)
 
 void tally_start_sample(void)
 {
-	tally = (struct tally){ .sampling = true, .number = tally.number + 1 };
-	row_count = 0;
+	tally = (struct tally){ .sampling = label >= 0, .number = tally.number + 1 };
 }
 
 void tally_stop_sample(void)
 {
-	struct sample sample = { tally, (uint64_t)label, NULL, 0 };
-
 	/* After a fork both processes stop the sample. The first counts. */
-	if (!tally.sampling)
-		return;
+	if (tally.sampling)
+		APPEND(samples, sample_count, ((struct sample){ tally, (uint64_t)label }));
 	tally.sampling = false;
-	if (label < 0)
-		return;
-	for (size_t i = 0; i < row_count; i++)
-		sample.totals.metrics[METRIC_INSTRUCTIONS] += rows[i].spent.instructions;
-	if (sample_count < TREES_KEPT) {
-		sample.rows = rows;
-		sample.row_count = row_count;
-		rows = NULL;
-	}
-	APPEND(samples, sample_count, sample);
 }
 
 static int by_instructions(const void *left, const void *right)
@@ -136,36 +101,60 @@ static int by_instructions(const void *left, const void *right)
  */
 static size_t typical_sample(void)
 {
-	size_t kept = sample_count < TREES_KEPT ? sample_count : TREES_KEPT;
-	size_t candidates[TREES_KEPT] = { 0 }, count = 0;
+	size_t *candidates = must(calloc(sample_count + 1, sizeof(*candidates))), count = 0, found;
 
-	for (size_t i = 0; i < kept; i++)
+	for (size_t i = 0; i < sample_count; i++)
 		if (!samples[i].totals.interrupts)
 			candidates[count++] = i;
 	if (!count)
-		for (; count < kept; count++)
+		for (; count < sample_count; count++)
 			candidates[count] = count;
 	qsort(candidates, count, sizeof(*candidates), by_instructions);
-	return candidates[count ? (count - 1) / 4 : 0];
+	found = candidates[count ? (count - 1) / 4 : 0];
+	free(candidates);
+	return found;
 }
 
 #define NAME_OF(constant, name, ...) #name,
 
-static void write_row(FILE *out, const struct row *row)
+static double mean(double sum)
+{
+	return sum / (double)sample_count;
+}
+
+static void write_node(FILE *out, const struct node *node)
 {
 	static const char *const names[] = { EVENTS(NAME_OF) };
+	const struct spent *spent = &node->spent;
 	const char *comma = "";
 
-	fprintf(out, "[%ld,\"%s\",%s,%" PRIu64 ",%" PRIu64 ",{", row->parent, row->symbol->name,
-		row->symbol->address >= KERNEL_START ? "true" : "false", row->spent.instructions,
-		row->spent.calls);
+	fprintf(out, "[%ld,\"%s\",%s,%.17g,%.17g,{", node->parent->place - 1, node->symbol->name,
+		node->symbol->address >= KERNEL_START ? "true" : "false", mean(spent->instructions),
+		mean(spent->calls));
 	for (int event = 0; event < EVENT_COUNT; event++)
-		if (row->spent.events[event]) {
-			fprintf(out, "%s\"%s\":%" PRIu64, comma, names[event],
-				row->spent.events[event]);
+		if (spent->events[event] > 0) {
+			fprintf(out, "%s\"%s\":%.17g", comma, names[event],
+				mean(spent->events[event]));
 			comma = ",";
 		}
-	fputs("}]", out);
+	fprintf(out, "},%.17g]", mean(spent->waited));
+}
+
+/* Those in which the operation spent anything, and their callers. */
+static void write_nodes(FILE *out)
+{
+	long written = 0;
+
+	for (size_t i = 0; sample_count && i < node_count; i++)
+		if (nodes[i]->spent.instructions > 0 || nodes[i]->spent.waited > 0)
+			for (struct node *up = nodes[i]; up != &root && !up->place; up = up->parent)
+				up->place = 1;
+	for (size_t i = 0; i < node_count; i++)
+		if (nodes[i]->place) {
+			fputs(written ? "," : "", out);
+			nodes[i]->place = ++written;
+			write_node(out, nodes[i]);
+		}
 }
 
 static void write_metrics(FILE *out)
@@ -198,11 +187,7 @@ void tally_write(FILE *out)
 			totals->foreign);
 	}
 	fputs("],\"nodes\":[", out);
-	for (size_t i = 0; sample_count && i < samples[typical].row_count; i++) {
-		if (i)
-			fputc(',', out);
-		write_row(out, &samples[typical].rows[i]);
-	}
+	write_nodes(out);
 	fputs("]}\n", out);
 	fflush(out);
 }

@@ -1,4 +1,4 @@
-/* The tree of call paths, and what each sample spent in them. */
+/* The tree of call paths, and what the samples spent in them. */
 #ifndef KERNDRIFT_TALLY_H
 #define KERNDRIFT_TALLY_H
 
@@ -7,22 +7,24 @@
 #include "events.h"
 #include "symbols.h"
 
+/* Over all samples. Deferred work adds only the operation's share, so there are fractions. */
 struct spent {
-	uint64_t instructions, calls, events[EVENT_COUNT];
+	double instructions, calls, waited, events[EVENT_COUNT];
 };
 
 struct node {
 	const struct symbol *symbol;
 	struct node *parent, *first_child, *sibling;
-	/* Its place in the list of the sample of this number; meaningless for any other. */
-	uint64_t sample;
-	size_t place;
+	struct spent spent; /* without its callees */
+	long place;	    /* in the output, from 1; or 0 */
 };
 
+/* What happened during one sample. */
 struct tally {
 	bool sampling;
 	uint64_t number; /* of the current or last sample, from 1 */
-	/* Instructions of interrupts, and executions of a rep beyond its first. */
+	/* Instructions of interrupts and kernel threads, and executions of a rep beyond its first.
+	 */
 	uint64_t apart, repeats;
 	uint64_t interrupts;
 	uint64_t metrics[METRIC_COUNT];
@@ -30,19 +32,18 @@ struct tally {
 };
 
 extern struct tally tally;
-extern struct node root;
+extern struct node root, *deferred_root;
 
 struct node *child_of(struct node *parent, const struct symbol *symbol);
-/* What the current sample has spent in `node` itself. Valid until the next call. */
-struct spent *spent_in(struct node *node);
 
+/* This frees every node. */
 void tally_forget_samples(void);
 void tally_add_letter(uint32_t letter);
 /* Keep the samples from now on, under this number. */
 void tally_number_samples(uint32_t number);
 void tally_start_sample(void);
 void tally_stop_sample(void);
-/* One line of JSON: the name, every sample's number and totals, and the tree of a typical one. */
+/* One line of JSON: the name, every sample's number and totals, and the tree of the mean one. */
 void tally_write(FILE *out);
 
 #endif

@@ -82,9 +82,9 @@ static enum action action_of(const uint8_t *op, struct prefixes prefixes)
 		return ACTION_IRET;
 	if (prefixes.rep && is_string(op[0]))
 		return ACTION_REP;
-	if ((op[0] & 0xf0) == 0x50)
-		return op[0] & 8 ? ACTION_POP : ACTION_PUSH;
-	return op[0] == 0x0f && op[1] == 0x31 ? ACTION_RDTSC : ACTION_NONE;
+	if (op[0] == 0x0f && (op[1] == 0x31 || (op[1] == 0x01 && op[2] == 0xf9))) /* or rdtscp */
+		return ACTION_RDTSC;
+	return ACTION_NONE;
 }
 
 struct decoded decode(const uint8_t *bytes, size_t length)
@@ -124,8 +124,6 @@ static const struct {
 	{ "async_page_fault", ROLE_EXCEPTION },
 	{ "entry_SYSCALL_64", ROLE_SYSCALL },
 	{ "__switch_to_asm", ROLE_SWITCH },
-	{ "__cond_resched", ROLE_PREEMPTION },
-	{ "_cond_resched", ROLE_PREEMPTION },
 	{ "__SCT__*", ROLE_TRAMPOLINE },
 	{ "__x86_indirect_*thunk_[er]*", ROLE_INDIRECT_THUNK },
 	{ "*_return_thunk", ROLE_RETURN_THUNK },

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "events.h"
+#include "registers.h"
 #include "symbols.h"
 
 #define KERNEL_START 0xffff800000000000UL
@@ -18,8 +19,6 @@ enum action {
 	ACTION_RETURN,
 	ACTION_IRET,
 	ACTION_REP,
-	ACTION_PUSH,
-	ACTION_POP,
 	ACTION_RDTSC,
 	ACTION_MARKER,
 };
@@ -31,6 +30,22 @@ struct decoded {
 };
 
 struct decoded decode(const uint8_t *bytes, size_t length);
+
+#define GDB_READ_REGISTER x86_cpu_gdb_read_register
+
+/* One of the first three, at the entry to a function. */
+static inline uint64_t argument(unsigned int which)
+{
+	static const char *const names[] = { "rdi", "rsi", "rdx" };
+
+	return register_value(names[which], 5 - (int)which);
+}
+
+/* What an ACTION_RDTSC has just read. Under icount, that ends its block. */
+static inline uint64_t clock_reading(void)
+{
+	return register_value("rdx", 3) << 32 | register_value("rax", 0);
+}
 
 enum role role_of(const char *name);
 /* Padding before a function, and labels that would cut the system call entry into pieces. */

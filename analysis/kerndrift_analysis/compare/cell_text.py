@@ -1,11 +1,33 @@
-"""What a table's cell says of a change, or of its absence."""
+"""What a table's cell or a sentence says of a change, or of its absence."""
 
 from ..base.text import percent
+from ..formats.metrics import DECLARED, WAITED, is_exact_unit
 
 MISSING = {"unseen": "unseen", "skipped": "skip", "failed": "FAIL", "not-applicable": "n/a"}
+WAITING = DECLARED[WAITED].unit
 
 
 def change_mark(change: float, verdict: str) -> str:
-    if verdict == "inconclusive":
-        return percent(change).removesuffix("%") + "?"
-    return "=" if verdict == "unchanged" else percent(change)
+    return "=" if verdict == "unchanged" else percent(change) + "?" * (verdict == "inconclusive")
+
+
+def size_of(change: float) -> str:
+    size = percent(change).lstrip("+-")
+    return "0" * size.startswith(".") + size
+
+
+def direction(verdict: str, unit: str | None) -> str:
+    """Return `slower` or `faster` as it is said of this unit. A count is not a time."""
+    if verdict not in ("slower", "faster") or not is_exact_unit(unit or ""):
+        return verdict
+    if unit == WAITING:
+        return "more waiting" if verdict == "slower" else "less waiting"
+    return f"{'more' if verdict == 'slower' else 'fewer'} {unit}"
+
+
+def claim(verdict: str, unit: str | None, change: float | None = None) -> str:
+    """Return such as `is 5% slower`, `takes 5% more instructions` or `waits longer`."""
+    if unit == WAITING:
+        return "waits longer" if verdict == "slower" else "waits less"
+    size = f"{size_of(change)} " if change else ""
+    return f"{'takes' if is_exact_unit(unit or '') else 'is'} {size}{direction(verdict, unit)}"

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from ..formats.records import Boot, Environment
+from . import builds
 from .sides import Side, interleaved
 
 # With a change in one of these, times are of another machine.
@@ -79,6 +80,7 @@ def differences(base: Side, new: Side) -> Iterator[str]:
     """Yield what else differs in the conditions of the boots, beyond any `obstacle`."""
     if base.imported or new.imported:
         return
+    yield from builds.differences(base, new)
     timed = not (base.counted or new.counted)
     for change in _change("the clocks differ:", base, new, lambda boot: boot.clock_name() or None):
         yield change + ". The intervals allow for their overhead" * timed
@@ -131,8 +133,6 @@ def caveats(base: Side, new: Side) -> Iterator[str]:
         side.variant.kernel.build if side.variant.kernel else None for side in (base, new)
     )
     if old and fresh:
-        if old.compiler != fresh.compiler:
-            yield f"built by different compilers: {old.compiler} and {fresh.compiler}"
         asked = any(c.kconfig or c.base for side in (base, new) for c in side.variant.configs)
         if old.kconfig_sha256 != fresh.kconfig_sha256 and not asked:
             yield "the resolved Kconfig differs too; kerndrift explain lists how"

@@ -3,13 +3,22 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from ..formats.records import FAILURES, Boot, Result
+from ..formats.records import FAILURES, Boot, Metric, Result
+from ..stats.decide import QUARTILE, Floor
+from . import floors
 
-# How the processes of a real workload happen to take turns moves its count, by up to 2% for the
-# apps. Two seeds may well hide that, and a user's own command may vary more.
-_SCHEDULING = 0.06
+# A window of samples holds a periodic cost either n times or n + 1. This has half as much to spare.
+_RARE_COSTS = 1.5
 # A clock's overhead is measured back to back. Around real work it also costs cache and TLB entries.
 _OVERHEADS = 2
+
+
+def window_edge(metric: Metric, samples: int) -> float:
+    """Return how far a mean moves by meeting its dearest sample once more, or by its rounding."""
+    ranked = metric.quantiles
+    if metric.typical is None or not ranked or ranked[-1] == ranked[0]:
+        return 0
+    return max(1, _RARE_COSTS * (ranked[-1] - ranked[0]) / max(1, samples))
 
 
 def jump(boot: Boot, result: Result) -> float:
@@ -17,11 +26,9 @@ def jump(boot: Boot, result: Result) -> float:
     if not boot.clock or result.status != "ok":
         return 0
     metric = result.metrics[result.primary]
-    if not boot.counted:
-        return boot.clock.step / result.batch if metric.unit == boot.clock.unit else 0
-    ranked = metric.quantiles
-    among_samples = ranked[len(ranked) // 2] - ranked[len(ranked) // 8] if len(ranked) >= 8 else 0
-    return among_samples + _SCHEDULING * metric.value * result.external
+    if boot.counted:
+        return window_edge(metric, result.samples)
+    return boot.clock.step / result.batch if metric.unit == boot.clock.unit else 0
 
 
 @dataclass
@@ -51,9 +58,17 @@ class Measured:
                 self.by_turn[boot.request.seed] = result
 
     @cached_property
+    def floor(self) -> Floor:
+        return floors.widest(*map(floors.floor_of, self.good)) if self.good else QUARTILE
+
+    @cached_property
     def methods(self) -> set[tuple[int, int, int, int]]:
         """Return each revision, sample count, number of slices and batch that it was taken with."""
         return {(r.revision, r.samples, r.slices, r.batch) for r in self.good}
+
+    @cached_property
+    def averaged(self) -> set[bool]:
+        return {result.averaged for result in self.good}
 
     @cached_property
     def metrics(self) -> list[str]:

@@ -10,6 +10,8 @@ from ..formats.records import Result
 from .measured import Measured
 
 INSTRUCTION = "instruction"
+# Per operation. A tick brings a few events, and may or may not fall among the samples.
+_RAREST_EVENT = 0.01
 
 
 class Weight(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -37,10 +39,15 @@ def apart(base: Iterable[float], new: Iterable[float]) -> bool:
     return max(old) < min(fresh) or max(fresh) < min(old)
 
 
+def _clearly_apart(one: tuple[float, float], other: tuple[float, float]) -> bool:
+    gap = max(one[0], other[0]) - min(one[1], other[1])
+    return gap > max(_RAREST_EVENT, one[1] - one[0], other[1] - other[0])
+
+
 def differing_events(base: Measured, new: Measured) -> list[str]:
-    """Return the events that differ in every pair of boots, if both sides counted them."""
+    """Return the events that differ by more than among boots, if both sides counted them."""
     old, fresh, never = base.events, new.events, (0, 0)
     if old is None or fresh is None:
         return []
     spans = ((name, old.get(name, never), fresh.get(name, never)) for name in EVENTS)
-    return [name for name, one, other in spans if one[1] < other[0] or other[1] < one[0]]
+    return [name for name, one, other in spans if _clearly_apart(one, other)]

@@ -2,12 +2,14 @@
 
 import statistics
 from collections.abc import Sequence
+from dataclasses import replace
 
 from msgspec import Struct, structs
 
 from ..formats.metrics import is_exact
 from ..formats.records import Result
 from ..stats.decide import Rule, Verdict, decide
+from . import floors
 from .model import Model
 from .sides import Side
 from .verdicts import absence, cost_metric
@@ -96,7 +98,9 @@ def _judged(blank: Overhead, side: Side, rule: Rule, model: Model | None) -> Ove
     if min(before + after) <= 0:
         return missing("too short for this clock")
 
-    step = max(side.measured[name].step for name in (blank.control, blank.benchmark))
+    both = side.measured[blank.control], side.measured[blank.benchmark]
+    step = max(one.step for one in both)
+    rule = replace(rule, floor=floors.widest(*(one.floor for one in both)))
     decision = decide(before, after, rule, counts=is_exact(metric), step=step)
     return structs.replace(
         blank,

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..formats.records import FAILURES, Check, Config, Environment, Knob, Variant
+from .parameters import why_idle
 
 _FORBIDDEN = ("EACCES", "EPERM", "EROFS")
 
@@ -17,6 +18,8 @@ class Proof:
     """The booted kernel turned out not to offer what a config asks for."""
     no_effect: str = ""
     """The baseline is in the wanted state already, so there is nothing to compare."""
+    idle: str = ""
+    """No added boot parameter seems to have done anything, so `unchanged` would mislead."""
     notes: tuple[str, ...] = ()
 
 
@@ -123,7 +126,14 @@ def prove(
         before, after = (side.mitigations.get(name, "absent") for side in (default, state))
         if before != after:
             notes.append(f"changes {name}: {_difference(before, after)}")
-    return Proof(notes=tuple(notes))
+    unchecked = [config for config in added if not config.checks]
+    words = [word for config in unchecked for word in config.cmdline.split()]
+    reasons = [why_idle(word, state, default) for word in words]
+    notes += filter(None, reasons)
+    only_words = all(
+        c in unchecked and not (c.needs_build() or c.acts_at_run_time()) for c in added
+    )
+    return Proof(idle="; ".join(reasons) if only_words and all(reasons) else "", notes=tuple(notes))
 
 
 def _difference(before: str, after: str) -> str:

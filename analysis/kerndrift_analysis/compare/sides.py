@@ -135,6 +135,12 @@ def interleaved(base: Side, new: Side) -> bool:
     return base.run is new.run and (bool(base.variant.kernel) or len(reboots) <= 1)
 
 
+def idle(base: Side, new: Side) -> str:
+    """Return why the boot parameters that are all that `new` adds to `base` did nothing."""
+    default = new.default()
+    return new.proof().idle if default and base.run is new.run and default.name == base.name else ""
+
+
 def unseen(base: Side, new: Side) -> str:
     """Return what the target cannot see of the configs in which these sides differ."""
     differing = sorted({*base.variant.configs} ^ {*new.variant.configs}, key=lambda c: c.name)

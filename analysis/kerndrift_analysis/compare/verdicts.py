@@ -2,20 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from statistics import median_low
 
 from msgspec import Struct, structs
 
 from ..base.text import figure
-from ..formats.metrics import is_exact
-from ..formats.records import FAILURES, FORMAT, Result
+from ..formats.metrics import DECLARED, WAITED, is_exact
+from ..formats.records import FAILURES, FORMAT, Metric, Result
 from ..formats.runs import Run
 from ..stats import tails
 from ..stats.decide import Rule, Verdict, decide
 from ..stats.tails import Shift
-from . import conditions, patches, sides
+from . import conditions, floors, methods, patches, sides, waiting
 from .measured import clock_doubt
 from .model import Model, differing_events
 from .sides import Pair, Side
+from .waiting import Waited
 
 # Timed sides that were not interleaved differ by the machine's drift, which no number of boots
 # within them can show. docs/reference/verdicts.md has the measurement behind these.
@@ -34,6 +36,16 @@ class Modelled(Struct, frozen=True, kw_only=True):
     """Those that differ."""
     decides: bool = False
     """Whether the cell's verdict rests on these cycles, the instructions giving none."""
+    overrules: Verdict | None = None
+    """If so, that of the instructions."""
+
+
+class Typical(Struct, frozen=True, kw_only=True):
+    """The count of an operation in which nothing rare happens."""
+
+    base_value: float
+    new_value: float
+    change: float
 
 
 class Cell(Struct, frozen=True, kw_only=True):
@@ -55,8 +67,11 @@ class Cell(Struct, frozen=True, kw_only=True):
     more_boots: int = 0
     modelled: Modelled | None = None
     """Only where costly events differ."""
+    typical: Typical | None = None
+    waited: Waited | None = None
+    """With a verdict of its own, wherever both sides counted it."""
     tails: tuple[Shift, ...] = ()
-    """For a time: a change in the median or the 99th percentile that the verdict does not show."""
+    """For a time: a change in the median, mean or p99 that the verdict does not show."""
     exercised: tuple[str, ...] | None = None
     """Between two builds of one source: the changed functions that the benchmark ran."""
 
@@ -108,6 +123,7 @@ def compare(
             notes += [f"{title}: {note}" for note in conditions.caveats(base, new)]
         unseen = "" if reason else sides.unseen(base, new)
         notes += [f"{title}: {unseen}"] * bool(unseen)
+        unseen = unseen or ("" if reason else sides.idle(base, new))
         exercised = {} if reason else patches.exercised(base, new)
         notes += [] if reason else [f"{title}: {note}" for note in patches.notes(base, new)]
         took_turns = not base.counted and sides.interleaved(base, new)
@@ -120,11 +136,11 @@ def compare(
             cell = structs.replace(cell, exercised=exercised.get(benchmark))
             cell = _judged(cell, base, new, rule, paired, force)
             cell = _with_events(cell, base, new, rule, model) if model else cell
-            cells.append(_unseen(cell, unseen) if unseen and cell.verdict == "unchanged" else cell)
-            methods = base.measured[benchmark].methods | new.measured[benchmark].methods
-            if len(methods) > 1 and not (base.imported or new.imported):
-                results = base.results(benchmark) + new.results(benchmark)
-                notes += _differing_code(benchmark, results)
+            waits_alike = not cell.waited or cell.waited.verdict == "unchanged"
+            is_blank = unseen and cell.verdict == "unchanged" and waits_alike
+            cells.append(_unseen(cell, unseen) if is_blank else cell)
+            if not (base.imported or new.imported):
+                notes += methods.notes(benchmark, base.measured[benchmark], new.measured[benchmark])
     return Comparison(
         comparisons=tuple(cells),
         notes=tuple(dict.fromkeys(notes)),
@@ -181,7 +197,7 @@ def _hindrance(base: Side, new: Side) -> tuple[str, str]:
 
 
 def _unseen(cell: Cell, reason: str) -> Cell:
-    """Replace a verdict of `unchanged` where the change is of a kind that the target misses."""
+    """Replace a verdict of `unchanged` where the target misses the change, or there was none."""
     reason = f"no change in {cell.unit}, but {reason}"
     bare = Cell(benchmark=cell.benchmark, base=cell.base, new=cell.new, boots=cell.boots)
     return structs.replace(bare, status="not-applicable", reason=reason)
@@ -218,13 +234,19 @@ def _judged(
     if len(sizes := list({result.size: None for result in old + fresh})) > 1:
         reason = f"measured at different sizes, {sizes[0]} and {sizes[1]}"
         return structs.replace(cell, status="not-applicable", reason=reason)
+    if not (force or base.imported or new.imported) and (reason := methods.obstacle(before, after)):
+        return structs.replace(cell, status="not-applicable", reason=reason)
 
     liked = old[0].primary, fresh[0].primary, *before.metrics
     shared = [name for name in liked if name in before.metrics and name in after.metrics]
     if not shared and not force:
         return structs.replace(cell, status="not-applicable", reason="no metric in common")
     metrics = [[r.metrics[shared[0] if shared else r.primary] for r in s] for s in (old, fresh)]
-    values = [[metric.value for metric in side] for side in metrics]
+    waited = waiting.judge(before, after, rule)
+    if waited and shared[0] == WAITED:
+        return of_waiting(structs.replace(cell, waited=waited, boots=(len(old), len(fresh))))
+    mixed = methods.are_mixed(before, after)
+    values = [[(mixed and metric.typical) or metric.value for metric in side] for side in metrics]
     if min(values[0] + values[1]) <= 0:
         return structs.replace(cell, status="not-applicable", reason="too short for this clock")
 
@@ -233,6 +255,10 @@ def _judged(
     counts = bool(shared) and is_exact(shared[0])
     doubt = 0 if counts else clock_doubt(before, after)
     step = max(before.step, after.step) + doubt
+    if counts:
+        rule = replace(
+            rule, floor=methods.MIXED if mixed else floors.widest(before.floor, after.floor)
+        )
     decision = decide(values[flipped], values[not flipped], rule, counts=counts, step=step)
     if doubt and decision.verdict == "inconclusive":
         reason = f"the clocks differ, which alone may explain {figure(doubt)} {first.unit}"
@@ -246,7 +272,11 @@ def _judged(
         tails.missed(metrics[0], metrics[1], decision, rule, step) if not counts else ((), 0)
     )
     unsettled = sum(not metric.converged for side in metrics for metric in side)
-    reasons = [decision.reason, f"K-best did not converge in {unsettled} boots" * bool(unsettled)]
+    reasons = [
+        methods.BY_TYPICAL * (counts and mixed),
+        decision.reason,
+        f"K-best did not converge in {unsettled} boots" * bool(unsettled),
+    ]
     figures = (decision.base, decision.new)
     return structs.replace(
         cell,
@@ -259,9 +289,27 @@ def _judged(
         verdict=decision.verdict,
         reason="; ".join(filter(None, reasons)),
         boots=(len(old), len(fresh)),
-        more_boots=decision.more_boots or more,
+        more_boots=max(decision.more_boots or more, waited.more_boots if waited else 0),
+        typical=None if mixed else _typical(*metrics),
+        waited=waited,
         tails=shifts,
     )
+
+
+def of_waiting(cell: Cell) -> Cell:
+    """Return the cell as if waiting were all that had been measured."""
+    bare = Cell(benchmark=cell.benchmark, base=cell.base, new=cell.new, boots=cell.boots)
+    if not cell.waited:
+        return structs.replace(bare, status=cell.status, reason=cell.reason)
+    own = structs.asdict(cell.waited)
+    return structs.replace(bare, metric=WAITED, unit=DECLARED[WAITED].unit, **own)
+
+
+def _typical(base: list[Metric], new: list[Metric]) -> Typical | None:
+    if not all(metric.typical for metric in base + new):
+        return None
+    old, fresh = (median_low(metric.typical or 0 for metric in side) for side in (base, new))
+    return Typical(base_value=old, new_value=fresh, change=fresh / old - 1)
 
 
 def cost_metric(result: Result) -> str:
@@ -272,10 +320,16 @@ def cost_metric(result: Result) -> str:
 def _with_events(cell: Cell, base: Side, new: Side, rule: Rule, model: Model) -> Cell:
     """Add the modelled change, which decides where the instructions do not."""
     both = base.measured[cell.benchmark], new.measured[cell.benchmark]
-    if cell.metric != "instructions" or not (events := differing_events(*both)):
+    if (
+        cell.metric != "instructions"
+        or methods.are_mixed(*both)
+        or not (events := differing_events(*both))
+    ):
         return cell
     old, fresh = ([model.cycles(result) for result in side.good] for side in both)
-    decision = decide(old, fresh, rule, counts=True)
+    rule = replace(rule, floor=floors.widest(both[0].floor, both[1].floor))
+    step = max(side.step for side in both) / (cell.base_value or 1) * median_low(old)
+    decision = decide(old, fresh, rule, counts=True, step=step)
     # Instructions that lean the other way, however slightly, have to be settled first.
     agrees = decision.verdict in ("slower", "faster") and decision.change * (cell.change or 0) >= 0
     decides = decision.verdict != "unchanged" and (
@@ -288,6 +342,7 @@ def _with_events(cell: Cell, base: Side, new: Side, rule: Rule, model: Model) ->
         verdict=decision.verdict,
         events=tuple(events),
         decides=decides,
+        overrules=cell.verdict if decides else None,
     )
     if not decides:
         return structs.replace(cell, modelled=modelled)
@@ -299,18 +354,3 @@ def _with_events(cell: Cell, base: Side, new: Side, rule: Rule, model: Model) ->
         reason="; ".join(filter(None, [reason, decision.reason])),
         more_boots=max(cell.more_boots, decision.more_boots),
     )
-
-
-def _differing_code(benchmark: str, results: list[Result]) -> Iterator[str]:
-    for field, what in (
-        ("revision", "revisions of its code"),
-        ("samples", "sample counts"),
-        ("slices", "numbers of slices"),
-        ("batch", "batch sizes"),
-    ):
-        values = list(dict.fromkeys(str(getattr(r, field)) for r in results if r.status == "ok"))
-        if len(values) > 1:
-            yield (
-                f"{benchmark} was measured with different {what} ({', '.join(values)}), "
-                "which moves its figure. Measure both sides alike."
-            )

@@ -11,29 +11,27 @@ from rich.text import Text
 from ..base.groups import grouped
 from ..base.terminal import paragraph, print_columns, section
 from ..base.text import few, figure, limited, percent, plain, plural
+from ..formats.metrics import MODELLED, WAITED
 from ..formats.records import Result
 from . import overheads_table
-from .cell_text import MISSING, change_mark
+from .cell_text import WAITING, claim, direction
 from .patches import listed
 from .sides import Side
 from .verdicts import Cell, Comparison
+from .verdicts_table import Labels, per_operation, print_tables
 
-_LONGEST_LABEL = 16
 _SUMMARY_LINES = 8
 _MINOR = 0.02
-_STYLES = {"slower": "bold red", "faster": "cyan", "unchanged": "dim", "inconclusive": "yellow"}
-
-
-def _per_operation(unit: str) -> str:
-    return unit if "/" in unit else f"{unit} per operation"
+# An interval is given once it is this wide beside the change.
+_VAGUE = 0.2
 
 
 def _other_metrics(name: str, results: list[Result]) -> list[str]:
-    """Return an app's latencies, which have no column."""
+    """Return an app's latencies and any waiting, which have no column."""
     figures = [
         f"{key} {figure(statistics.median_low(r.metrics[key].value for r in results))} {m.unit}"
         for key, m in results[0].metrics.items()
-        if key.startswith("latency")
+        if key.startswith("latency") or (key == WAITED and m.value)
     ]
     return [f"{name}: {', '.join(figures)}"] if figures else []
 
@@ -47,8 +45,10 @@ def print_figures(out: Console, side: Side) -> None:
         return
     first = side.environments[0]
     external = any(result.external for boot in side.boots for result in boot.benchmarks)
+    averaged = any(result.averaged for boot in side.boots for result in boot.benchmarks)
     heading = "count" if side.counted else "figure" if external else "K-best"
-    rows = [["benchmark", heading, "median", "p99", "spread"]]
+    middle = "typical" if averaged else "median"
+    rows = [["benchmark", "mean" if averaged else heading, middle, "p99", "spread"]]
     remarks, units, shown = [], set(), set()
     for task in side.run.lock.benchmarks:
         results = side.results(task.name)
@@ -59,13 +59,17 @@ def print_figures(out: Console, side: Side) -> None:
             remarks += [f"{task.name}: {bad.reason}"] if bad and bad.status == "skipped" else []
             continue
         shown.add(task.name)
-        units.add(_per_operation(metrics[0].unit))
+        units.add(per_operation(metrics[0].unit))
         values = [metric.value for metric in metrics]
-        columns = (values, [m.median or 0 for m in metrics], [m.p99 or 0 for m in metrics])
+        columns = (
+            values,
+            [getattr(m, middle) or 0 for m in metrics],
+            [m.p99 or 0 for m in metrics],
+        )
         remarks += _other_metrics(task.name, results)
         spread = (max(values) - min(values)) / (min(values) or 1)
         middles = map(statistics.median_low, columns)
-        rows.append([task.name, *(figure(middle) if middle else "" for middle in middles)])
+        rows.append([task.name, *(figure(one) if one else "" for one in middles)])
         rows[-1].append(percent(spread).lstrip("+") if len(values) > 1 else "")
         if not all(metric.converged for metric in metrics):
             remarks.append(f"{task.name}: K-best did not converge; its minimum is shown")
@@ -74,88 +78,58 @@ def print_figures(out: Console, side: Side) -> None:
     paragraph(
         out,
         f"{side.name}{f' (Linux {first.release})' * bool(first.release)} "
-        f"on target {side.variant.target}: "
+        f"on target {side.variant.target}{f' ({first.cpu})' * side.counted}: "
         f"{', '.join(sorted(units)) or 'nothing'}{basis}",
     )
     print_columns(out, [[plain(text) for text in column] for column in zip(*rows, strict=True)])
     section(out, "Remarks", remarks)
 
 
-class _Labels:
-    """Short column headings, with a key for the names that cannot be shortened."""
-
-    def __init__(self) -> None:
-        self.keys: dict[str, str] = {}
-
-    def of(self, name: str, base: str = "") -> str:
-        short = name.removeprefix(f"{base},").removeprefix("debian:")
-        if len(short) <= _LONGEST_LABEL:
-            return short
-        return self.keys.setdefault(name, f"[{len(self.keys) + 1}]")
-
-
-def _mark(cell: Cell) -> Text:
-    if cell.change is None:
-        return Text(MISSING[cell.status], style="bold red" if cell.status == "failed" else "dim")
-    text = change_mark(cell.change, cell.verdict)
-    return Text(text + "!" * bool(cell.tails), style=_STYLES[cell.verdict])
-
-
-def _modelled_mark(cell: Cell) -> Text:
-    return Text(f"~{percent(cell.modelled.change)}" if cell.modelled else "", style="italic")
-
-
-def _marks(cells: list[Cell]) -> list[Text]:
-    """Return a column's changes, with the modelled ones aligned beside them."""
-    modelled = [_modelled_mark(cell) for cell in cells]
-    width = max(len(text) for text in modelled)
-    return [
-        _mark(cell) + Text(" " * (width + 1 - len(text))) + text if width else _mark(cell)
-        for cell, text in zip(cells, modelled, strict=True)
-    ]
-
-
-def _print_table(out: Console, cells: tuple[Cell, ...]) -> None:
-    by_pair = grouped(((cell.base, cell.new), cell) for cell in cells)
-    labels = _Labels()
-    rows = next(iter(by_pair.values()))
-    columns = [[Text("benchmark"), Text("against"), *(plain(cell.benchmark) for cell in rows)]]
-    for (base, new), column in by_pair.items():
-        heading = [plain(labels.of(new, base)), plain(labels.of(base))]
-        columns.append([*heading, *_marks(column)])
-    if len(by_pair) == 1:
-        for place, title in ((1, "base"), (2, "new")):
-            values = ((cell.base_value, cell.new_value)[place - 1] for cell in rows)
-            figures = (Text("" if value is None else figure(value)) for value in values)
-            columns.insert(place, [Text(title), Text(""), *figures])
-
-    units = " and ".join(dict.fromkeys(_per_operation(cell.unit) for cell in cells if cell.unit))
-    paragraph(out, f"Change in {units or 'cost'}: + is slower, - is faster")
-    print_columns(out, columns, header_rows=2)
-    out.print()
-    paragraph(out, "= unchanged, ? inconclusive, skip skipped, n/a cannot be compared")
-    if any(cell.tails for cell in cells):
-        paragraph(out, "! the median or the tail changed, which K-best does not show")
-    if any(cell.modelled for cell in cells):
-        paragraph(out, "~ modelled cycles, where costly events differ: an estimate, not a time")
-    for name, key in labels.keys.items():
-        paragraph(out, f"{key} is {name}")
-
-
 def in_words(cell: Cell) -> str:
-    assert cell.change is not None and cell.base_value and cell.new_value
-    size = percent(cell.change).lstrip("+-")
-    base, new = cell.base, cell.new
-    if base == new:
-        base, new = "the base run", f"{new} in the new run"
-    if cell.verdict in ("slower", "faster"):
-        degree = f"{'0' * size.startswith('.')}{size} " if cell.change else ""
-        claim = f"is {degree}{cell.verdict} on {new} than on {base}"
+    assert cell.change is not None and cell.base_value is not None and cell.new_value is not None
+    base, new = _names(cell)
+    decides = cell.modelled if cell.modelled and cell.modelled.decides else None
+    if cell.verdict not in ("slower", "faster"):
+        said = f"is {cell.verdict} between {base} and {new}"
+    elif decides:
+        said = f"{claim(cell.verdict, MODELLED, decides.change)} on {new} than on {base}"
     else:
-        claim = f"is {cell.verdict} between {base} and {new}"
-    text = f"{cell.benchmark} {claim}: {figure(cell.base_value)} to {figure(cell.new_value)}"
-    modelled = f", {percent(cell.modelled.change)} in modelled cycles" if cell.modelled else ""
-    return f"{text} {cell.unit}{modelled}" + f" ({cell.reason})" * bool(cell.reason)
+        said = f"{claim(cell.verdict, cell.unit, cell.change)} on {new} than on {base}"
+    parts = [f"{figure(cell.base_value)} to {figure(cell.new_value)} {cell.unit}"]
+    low, high = cell.interval or (0, 0)
+    if (
+        cell.verdict in ("slower", "faster")
+        and not decides
+        and high - low > _VAGUE * abs(cell.change)
+    ):
+        parts.append(f"between {percent(low)} and {percent(high)}")
+    if cell.typical and abs(cell.typical.change - cell.change) > _MINOR:
+        typical = figure(cell.typical.base_value), figure(cell.typical.new_value)
+        parts.append(f"typically {typical[0]} to {typical[1]}")
+    if cell.modelled and not decides:
+        parts.append(f"{percent(cell.modelled.change)} in modelled cycles")
+    return f"{cell.benchmark} {said}: {', '.join(parts)}" + f" ({cell.reason})" * bool(cell.reason)
+
+
+def _names(cell: Cell) -> tuple[str, str]:
+    if cell.base == cell.new:
+        return "the base run", f"{cell.new} in the new run"
+    return cell.base, cell.new
+
+
+def waiting_in_words(cell: Cell) -> str:
+    """Return "" unless the waiting has changed, or may have."""
+    if not (waited := cell.waited) or waited.verdict == "unchanged":
+        return ""
+    base, new = _names(cell)
+    said = (
+        claim(waited.verdict, WAITING) if waited.verdict != "inconclusive" else "may wait otherwise"
+    )
+    return (
+        f"{cell.benchmark} {said} on {new} than on {base}: {figure(waited.base_value)} to "
+        f"{figure(waited.new_value)} {WAITING} with nothing to run, {percent(waited.change)} of "
+        "its guest time" + f" ({waited.reason})" * bool(waited.reason)
+    )
 
 
 def _weight(cell: Cell) -> float:
@@ -177,6 +151,16 @@ def _largest(cells: Iterable[Cell], verdict: str) -> list[str]:
     if rest := len(ranked) - len(lines):
         lines.append(f"and {rest} more in the table")
     return lines
+
+
+def _deciding_unit(cell: Cell) -> str | None:
+    return MODELLED if cell.modelled and cell.modelled.decides else cell.unit
+
+
+def _common_unit(cells: Iterable[Cell]) -> str | None:
+    """Return what a heading may say of all these cells."""
+    metrics = {cell.metric for cell in cells if cell.metric}
+    return "instructions" if metrics and metrics <= {"instructions", "icount"} else None
 
 
 def _tails(cells: Iterable[Cell]) -> list[str]:
@@ -211,7 +195,7 @@ def _exercised(cells: tuple[Cell, ...]) -> list[str]:
 
 
 def _print_overheads(out: Console, table: overheads_table.Table) -> None:
-    labels, units = _Labels(), table.units()
+    labels, units = Labels(), table.units()
     columns = [[Text(table.corner), *[Text("")] * bool(units), *map(plain, table.rows)]]
     for heading, cells in table.columns.items():
         marks = list(map(overheads_table.marks, cells))
@@ -230,7 +214,11 @@ def _print_overheads(out: Console, table: overheads_table.Table) -> None:
 
 
 def print_comparison(
-    out: Console, comparison: Comparison, lone: list[Side], overheads: overheads_table.Table | None
+    out: Console,
+    comparison: Comparison,
+    lone: list[Side],
+    overheads: overheads_table.Table | None,
+    guest_cpus: Iterable[str] = (),
 ) -> None:
     """Print the variants that are in no pair, then the table and what it means."""
     cells = comparison.comparisons
@@ -239,7 +227,14 @@ def print_comparison(
         if cells or index + 1 < len(lone):
             out.print()
     if cells:
-        _print_table(out, cells)
+        print_tables(out, cells)
+        for cpu in guest_cpus:
+            paragraph(out, f"The guest's CPU is {cpu}")
+        waits = sorted(cells, key=lambda cell: -abs(cell.waited.change) if cell.waited else 0)
+        section(
+            out, "Waiting", limited([*filter(None, map(waiting_in_words, waits))], _SUMMARY_LINES)
+        )
+        unit = _common_unit(cells)
         largest = {verdict: _largest(cells, verdict) for verdict in ("slower", "faster")}
         sizes = {
             verdict: max((_weight(c) for c in cells if c.verdict == verdict), default=0)
@@ -247,7 +242,7 @@ def print_comparison(
         }
         # Slowdowns lead, unless they are trifles beside a real gain.
         for verdict in sorted(largest, key=lambda verdict: sizes[verdict] < _MINOR):
-            section(out, verdict.capitalize(), largest[verdict])
+            section(out, direction(verdict, unit).capitalize(), largest[verdict])
         section(out, "Beyond K-best", _tails(cells))
         section(out, "Changed functions that ran", _exercised(cells))
         undecided = (cell for cell in cells if cell.verdict == "inconclusive")
@@ -259,6 +254,11 @@ def print_comparison(
     section(out, "Notes", comparison.notes)
     section(out, "Failed", comparison.failures)
     if cells:
-        tally = Counter(cell.verdict for cell in cells).most_common()
+        tally = Counter(direction(c.verdict, _deciding_unit(c)) for c in cells)
+        waited = (cell.waited.verdict for cell in cells if cell.waited)
+        tally.update(direction(v, WAITING) for v in waited if v in ("slower", "faster"))
         out.print()
-        paragraph(out, ", ".join(f"{number} {verdict}" for verdict, number in tally))
+        paragraph(
+            out,
+            ", ".join(f"{n} {'with ' * (' ' in said)}{said}" for said, n in tally.most_common()),
+        )

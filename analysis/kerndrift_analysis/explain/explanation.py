@@ -16,6 +16,7 @@ from ..formats.metrics import EVENTS
 from ..formats.records import FORMAT, Result
 from . import calltree
 from .calltree import Call, Columns, Function
+from .sleeps import Sleep, sleeps
 
 
 class Inlined(Struct, frozen=True, kw_only=True):
@@ -71,6 +72,9 @@ class Explanation(Struct, frozen=True, kw_only=True):
     events: dict[str, EventChange] = {}
     totals: dict[str, Figures] = {}
     """`kernel` and `user` instructions, and what is kept apart: `interrupts` and `repeats`."""
+    deferred: Figures | None = None
+    """How many of the kernel's were left to RCU callbacks, softirqs and its threads."""
+    sleeps: tuple[Sleep, ...] = ()
     counters: dict[str, Figures] = {}
     cmdline: dict[str, list[str]] = {}
     """The boot parameters that only `base` or only `new` has."""
@@ -88,6 +92,8 @@ class Breakdown(Struct, frozen=True, kw_only=True):
     functions: tuple[FunctionCount, ...]
     events: dict[str, int]
     totals: dict[str, int]
+    deferred: int = 0
+    sleeps: tuple[Sleep, ...] = ()
 
 
 class Profiled(Struct, frozen=True):
@@ -95,7 +101,7 @@ class Profiled(Struct, frozen=True):
 
     columns: Columns
     trees: list[Call]
-    sample: profiles.Sample
+    profile: profiles.Profile
     operations: int = 1
 
 
@@ -118,7 +124,7 @@ def profiled(side: Side, benchmark: str) -> Profiled | None:
     columns = [Columns(profile) for profile in ranked]
     trees = [calltree.build(one) for one in columns]
     operations = max(result.batch for result in side.results(benchmark))
-    return Profiled(columns[0], trees, ranked[0].samples[ranked[0].typical], operations)
+    return Profiled(columns[0], trees, ranked[0], operations)
 
 
 def _functions(base: Profiled, new: Profiled, trees: calltree.Aligned) -> list[FunctionChange]:
@@ -180,11 +186,12 @@ def _events(trees: calltree.Aligned, model: Model) -> dict[str, EventChange]:
 def _totals(side: Profiled) -> dict[str, int]:
     functions = side.trees[0].by_function()
     kernel = sum(number for function, number in functions.items() if function.in_kernel)
+    sample = side.profile.samples[side.profile.typical]
     return {
         "kernel": kernel,
-        "user": side.sample.instructions - kernel + side.sample.foreign,
-        "interrupts": side.sample.interrupts,
-        "repeats": side.sample.repeats,
+        "user": functions.total() - kernel + sample.foreign,
+        "interrupts": sample.interrupts,
+        "repeats": sample.repeats,
     }
 
 
@@ -200,6 +207,8 @@ def breakdown(benchmark: str, side: Side, found: Profiled) -> Breakdown:
         ),
         events={name: sites.total() for name, sites in _event_sites(tree).items()},
         totals=_totals(found),
+        deferred=profiles.deferred(found.profile),
+        sleeps=sleeps(found.profile, found.profile),
     )
 
 
@@ -257,4 +266,6 @@ def explain(
         functions=tuple(_functions(first, second, trees)),
         events=_events(trees, model),
         totals={name: Figures(sums[0][name], sums[1][name]) for name in sums[0]},
+        deferred=Figures(profiles.deferred(first.profile), profiles.deferred(second.profile)),
+        sleeps=sleeps(first.profile, second.profile),
     ), [trees.base, trees.new]

@@ -3,13 +3,16 @@
 from collections.abc import Iterator, Sequence
 
 from ..base.terminal import table
-from ..base.text import figure, percent, signed
-from ..compare.verdicts_text import in_words
+from ..base.text import figure, percent, plural, signed
+from ..compare.cell_text import WAITING
+from ..compare.verdicts_text import in_words, waiting_in_words
 from ..formats.metrics import KERNEL_ONLY
 from . import calltree
 from .calltree import Call
 from .explanation import Breakdown, Explanation, FunctionChange, FunctionCount
+from .sleeps import Sleep
 
+_SLEEPS = 4
 _SITES = 3
 _KCONFIG_LINES = 12
 
@@ -57,6 +60,26 @@ def event_lines(found: Explanation) -> Iterator[str]:
         yield f"  The same on both: {', '.join(same)}"
 
 
+def sleep_lines(sleeps: Sequence[Sleep], both: bool = True) -> Iterator[str]:
+    rows = [("change", "base", "new", "function, and its callers")]
+    for sleep in sleeps[:_SLEEPS]:
+        rows.append(
+            (signed(sleep.new - sleep.base), figure(sleep.base), figure(sleep.new), sleep.stack[0])
+        )
+        rows += [("", "", "", f"  {caller}") for caller in sleep.stack[1:]]
+    if rest := sleeps[_SLEEPS:]:
+        old, fresh = sum(sleep.base for sleep in rest), sum(sleep.new for sleep in rest)
+        rows.append(
+            (
+                signed(fresh - old),
+                figure(old),
+                figure(fresh),
+                f"in {plural(len(rest), 'other place')}",
+            )
+        )
+    yield from table(rows if both else [row[2:] for row in rows[1:]])
+
+
 def _setting_lines(found: Explanation) -> Iterator[str]:
     for side, words in found.cmdline.items():
         if words:
@@ -77,6 +100,13 @@ def lines(found: Explanation | Breakdown, top: int) -> Iterator[str]:
         yield from _single_lines(found, top)
         return
     yield in_words(found.comparison)
+    yield from filter(None, [waiting_in_words(found.comparison)])
+    if found.sleeps:
+        yield from (
+            "",
+            f"Where it slept, in {WAITING} with nothing to run",
+            *sleep_lines(found.sleeps),
+        )
     if found.totals:
         yield from ("", f"Instructions {_per(found.operations)}")
         names = {"interrupts": "interrupts, not counted", "repeats": "rounds of rep, not counted"}
@@ -87,6 +117,9 @@ def lines(found: Explanation | Breakdown, top: int) -> Iterator[str]:
             if sums.base or sums.new:
                 figures = signed(sums.new - sums.base), figure(sums.base), figure(sums.new)
                 rows.append((*figures, names.get(name, name)))
+            if name == "kernel" and (part := found.deferred) and (part.base or part.new):
+                figures = signed(part.new - part.base), figure(part.base), figure(part.new)
+                rows.append((*figures, "  of which deferred"))
         yield from table(rows)
         yield from ("", "By function, leaving out callees")
         yield from function_lines(found.functions, top)
@@ -110,6 +143,11 @@ def _single_lines(found: Breakdown, top: int) -> Iterator[str]:
         f"{found.benchmark} on {found.variant}: {found.totals['kernel']:,} instructions in the "
         f"kernel and {found.totals['user']:,} in user code {_per(found.operations)}"
     )
+    if found.deferred:
+        yield f"Of the kernel's, {found.deferred:,} are deferred work"
+    if found.sleeps:
+        yield from ("", f"Where it slept, in {WAITING} with nothing to run")
+        yield from sleep_lines(found.sleeps, both=False)
     yield from ("", "By function, leaving out callees")
     yield from table([(figure(row.instructions), _name(row)) for row in found.functions[:top]])
     if events := [(figure(number), name) for name, number in found.events.items() if number]:

@@ -5,8 +5,8 @@ from typing import Literal
 
 from ..base.text import figure
 from ..compare.sides import Side, pairs_within
-from ..compare.verdicts import Cell, compare
-from ..compare.verdicts_text import in_words
+from ..compare.verdicts import Cell, compare, of_waiting
+from ..compare.verdicts_text import in_words, waiting_in_words
 from ..formats.records import FAILURES
 from . import Source
 from ._figures import Entry, entries_of
@@ -44,6 +44,9 @@ def _case(entry: Entry, cell: Cell | None, limit: float | None) -> Case:
         return Case(entry, "measured", amount)
     if cell.verdict == "missing":
         return Case(entry, "undecided", f"{amount}, not compared: {cell.reason}", cell)
+    waits = of_waiting(cell)
+    if waits.verdict == "slower" and not _is_tolerated(waits, limit):
+        return Case(entry, "slower", waiting_in_words(cell), cell)
     if cell.verdict == "inconclusive":
         return Case(entry, "undecided", in_words(cell), cell)
     fails = cell.verdict == "slower" and not _is_tolerated(cell, limit)

@@ -20,6 +20,11 @@ class Measured(Struct, frozen=True, kw_only=True, omit_defaults=True):
     sha256: str = ""
     figures: dict[str, tuple[Figure, ...]] = {}
     """By benchmark, one for each boot. Larger is slower. One that failed has none."""
+    waited: dict[str, tuple[Figure, ...]] = {}
+    """The same for the guest's nanoseconds with nothing to run, where there were any."""
+
+    def waits(self, benchmark: str) -> tuple[float, ...]:
+        return self.waited.get(benchmark) or (0,) * len(self.figures.get(benchmark, ()))
 
 
 class Series(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -38,6 +43,12 @@ class Night(Struct, frozen=True, kw_only=True):
     name: str
     """That of its folder: the date, and a number for any later run on it. Names sort by age."""
     counted: bool = False
+    averaged: bool = False
+    """Its counts are means, with deferred work. They are not comparable with those that are not."""
+    floors: dict[str, Figure] = {}
+    """For such counts, by benchmark: the share by which boots differ, where that was measured."""
+    steps: dict[str, Figure] = {}
+    """By benchmark: how far a mean moves by meeting a rare cost once more."""
     machine: dict[str, str] = {}
     """What, beside the kernel, can move a figure: the CPU, microcode, BIOS, QEMU, the binary."""
     units: dict[str, str] = {}

@@ -1,7 +1,8 @@
-"""Profiles: where a typical operation's instructions went, by call path."""
+"""Profiles: where an operation's instructions went, by call path."""
 
 import gzip
 import re
+from itertools import compress
 from pathlib import Path
 
 import msgspec
@@ -12,9 +13,11 @@ from . import stored
 from .records import FORMAT, Tally
 
 ARTIFACT = "profile.json.gz"
+DEFERRED = "[deferred]"
+"""The node under which RCU callbacks, softirqs and kernel threads work for the operation."""
 
 
-class Node(Struct, frozen=True, array_like=True, gc=False):
+class Node(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     """One function on one call path. The figures leave out its callees."""
 
     parent: int
@@ -24,14 +27,16 @@ class Node(Struct, frozen=True, array_like=True, gc=False):
     instructions: Tally
     calls: Tally
     events: dict[str, Tally]
+    waited: Tally = 0
+    """Guest nanoseconds with nothing to run, while a task slept here."""
 
 
 class Sample(Struct, frozen=True, array_like=True, gc=False):
-    """Its parts add up to the sample's `icount`, unless the guest idled in it."""
+    """Its parts add up to the sample's `icount`, less what it waited."""
 
     instructions: int
     interrupts: int
-    """The instructions of interrupts, and of kernel threads that took the CPU away."""
+    """The instructions of interrupts and of kernel threads."""
     repeats: int
     """The executions of `rep` instructions beyond each one's first."""
     foreign: int = 0
@@ -40,9 +45,10 @@ class Sample(Struct, frozen=True, array_like=True, gc=False):
 
 class Profile(Struct, frozen=True):
     typical: int
-    """Which sample `nodes` describes."""
+    """The sample at the lower quartile."""
     samples: tuple[Sample, ...]
     nodes: tuple[Node, ...]
+    """The mean of all samples if the result is `averaged`, and else the typical one."""
 
     def __post_init__(self) -> None:
         if not all(-1 <= node.parent < index for index, node in enumerate(self.nodes)):
@@ -83,3 +89,11 @@ def canonical(symbol: str) -> str:
 def function_names(listing: str) -> frozenset[str]:
     """Return the canonical names of the functions in a System.map or in /proc/kallsyms."""
     return frozenset(n.removesuffix("_noprof") for n in re.findall(r" [tTwW] ([^.\s]+)", listing))
+
+
+def deferred(profile: Profile) -> int:
+    """Return the instructions of the work that the operation left to others."""
+    below: list[bool] = []
+    for node in profile.nodes:
+        below.append(node.function == DEFERRED or (node.parent >= 0 and below[node.parent]))
+    return sum(node.instructions for node in compress(profile.nodes, below))

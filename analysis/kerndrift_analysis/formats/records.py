@@ -268,6 +268,8 @@ class Environment(Struct, frozen=True, kw_only=True):
 
     release: str = ""
     build: str = ""
+    compiler: str = ""
+    """As the kernel's banner names it."""
     cmdline: str = ""
     boot_id: str = ""
     mitigations: dict[str, str] = {}
@@ -324,8 +326,14 @@ class Metric(Struct, frozen=True, kw_only=True, omit_defaults=True):
     unit: str
     better: Literal["lower", "higher"]
     value: Figure
-    """K-best for a time; the lower quartile for a count."""
+    """K-best for a time. A count is the mean if it has a `typical`, else the lower quartile."""
     converged: bool
+    typical: Figure | None = None
+    """The lower quartile of a count's samples: an operation in which nothing rare happens."""
+    deferred: Figure | None = None
+    """The part of `value` that was left to RCU callbacks, softirqs and kernel threads."""
+    mean: Figure | None = None
+    """Of the samples, where `value` is not their mean."""
     min: Figure | None = None
     median: Figure | None = None
     p99: Figure | None = None
@@ -359,10 +367,12 @@ class Result(Struct, frozen=True, kw_only=True):
     batch: Annotated[int, Meta(ge=1, le=2**63 - 1)] = 1
     primary: str = ""
     metrics: dict[str, Metric] = {}
+    averaged: bool = False
+    """Its instructions and events are means, with deferred work, and not those of one sample."""
     external: bool = False
     """It ran other programs. Their userspace is no part of its instructions."""
     events: dict[str, Tally | Figure] | None = None
-    """Costly events in a typical operation, leaving out those with none. None if not counted."""
+    """Costly events per operation, leaving out those with none. None if not counted."""
     counters: dict[str, float] = {}
     """Performance counters per operation, if they were asked for."""
     counters_lacking: str = ""
@@ -370,6 +380,8 @@ class Result(Struct, frozen=True, kw_only=True):
     """The benchmark that does the same work without the thing whose cost this one shows."""
     tallies: dict[str, Figure] = {}
     """What the benchmark counted over all its slices, such as a probe's firings."""
+    references: dict[str, Figure] = {}
+    """Nanoseconds a step of loops that no kernel changes, timed before and after each slice."""
 
     def __post_init__(self) -> None:
         if self.status == "ok" and self.primary not in self.metrics:

@@ -14,10 +14,11 @@ import msgspec
 from ..base.errors import InputError
 from ..base.inputs import Unreadable
 from . import stored
-from .records import Boot, Lock, Task, Variant
+from .records import Boot, Kernel, Lock, Task, Variant
 
 LOCK_NAME = "run.json"
 BOOTS_FOLDER = "boots"
+KCONFIGS_FOLDER = "kconfigs"
 TRACE_NAME = "trace.kdt"
 _MOST_BOOTS = 100_000
 
@@ -46,6 +47,11 @@ class Run:
         if not self.folder or kind not in boot.artifacts:
             return None
         return self.folder / BOOTS_FOLDER / Path(boot.artifacts[kind]).name
+
+
+def kconfig_path(folder: Path, kernel: Kernel) -> Path:
+    name = f"{kernel.build.kconfig_sha256}.config" if kernel.build else f"{kernel.sha256}.config.gz"
+    return folder / KCONFIGS_FOLDER / Path(name).name
 
 
 def read_stored(path: Path, kind: type[_T]) -> _T:

@@ -8,6 +8,7 @@ from pathlib import Path
 from ..base.errors import InputError, suggest
 from ..base.inputs import Unreadable
 from ..base.text import few
+from ..compare.cell_text import WAITING
 from ..formats import stored
 from ..formats.nights import NIGHT_NAME, NIGHTS_FOLDER, Night
 from ..stats.decide import Rule
@@ -60,12 +61,17 @@ def _cells(night: Night) -> int:
 
 
 def _totals(findings: list[Finding], baseline: str) -> tuple[Total, ...]:
-    ratios: dict[tuple[str, str], float] = defaultdict(lambda: 1.0)
+    ratios: dict[tuple[str, str, bool], float] = defaultdict(lambda: 1.0)
+    units = {}
     for finding in findings:
         if finding.kind != "machine" and finding.night > baseline:
-            ratios[finding.series, finding.benchmark] *= 1 + finding.change
-    ranked = sorted(ratios.items(), key=lambda item: -item[1])
-    return tuple(Total(series=s, benchmark=b, change=round(r - 1, 12)) for (s, b), r in ranked)
+            key = finding.series, finding.benchmark, finding.unit == WAITING
+            ratios[key] *= 1 + finding.change
+            units[key] = finding.unit
+    return tuple(
+        Total(series=key[0], benchmark=key[1], change=round(ratio - 1, 12), unit=units[key])
+        for key, ratio in sorted(ratios.items(), key=lambda item: -item[1])
+    )
 
 
 def _gaps(night: Night) -> list[tuple[str, str, str]]:

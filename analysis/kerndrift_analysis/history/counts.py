@@ -1,6 +1,7 @@
 """Findings in counted nights. Counts are exact apart from seeds, so two nights settle a step."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from statistics import median_low
 
 from ..stats.decide import Decision, Rule, decide
@@ -22,7 +23,7 @@ def _moved(decision: Decision | None) -> Decision | None:
 
 
 def _beyond_machine(
-    old: Figures, new: Figures, references: tuple[Figures, Figures], rule: Rule
+    old: Figures, new: Figures, references: tuple[Figures, Figures], rule: Rule, step: float
 ) -> Decision | None:
     """Judge what is left of a change once the reference's is taken out.
 
@@ -32,7 +33,7 @@ def _beyond_machine(
     before, after = map(median_low, references)
     scaled = tuple(round(figure * after / before, 6) for figure in old)
     shifted = tuple(figure + after - before for figure in old)
-    slack = max(max(figures) - min(figures) for figures in references)
+    slack = step + max(max(figures) - min(figures) for figures in references)
     left = [_moved(_judge(e, new, rule, slack)) for e in (scaled, shifted) if min(e) > 0]
     agreed = [one for one in left if one and left[0] and one.verdict == left[0].verdict]
     return min(agreed, key=lambda one: abs(one.change)) if len(agreed) == len(left) else None
@@ -58,11 +59,12 @@ def _sudden(
     """Return what changed between two nights, and whether a large change lacks the seeds."""
     heads, same = (stretch.head[old], stretch.head[new]), stretch.same_kernel(old, new)
     refitted = bool(stretch.machine_changes(old, new))
-    shared = _moved(_judge(*references, rule))
-    own = None if same and not refitted else _judge(*heads, rule)
+    slack = stretch.step(old, new)
+    shared = _moved(_judge(*references, rule, slack))
+    own = None if same and not refitted else _judge(*heads, rule, slack)
     step = _moved(own)
     if not same and (shared or (step and refitted)):
-        step = _beyond_machine(*heads, references, rule)
+        step = _beyond_machine(*heads, references, rule, slack)
     found = []
     if machine := shared or (step if same else None):
         evidence = "the reference kernel moved" if shared else "the same kernel moved"
@@ -85,6 +87,7 @@ def find(
     for old, new, before, after in _pairs(stretch):
         name = stretch.nights[new].name
         rule = rule_of(name)
+        rule = rule if rule.floor == (floor := stretch.floor(new)) else replace(rule, floor=floor)
         found, is_open = _sudden(stretch, old, new, (before, after), rule)
         findings += found
         undecided += [name] * is_open

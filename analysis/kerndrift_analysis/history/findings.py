@@ -36,6 +36,8 @@ class Total(Struct, frozen=True, kw_only=True):
     series: str
     benchmark: str
     change: float
+    unit: str = ""
+    """Waiting has a total of its own."""
 
 
 class History(Struct, frozen=True, kw_only=True):

@@ -9,30 +9,24 @@ from rich.console import Console
 from ..base.groups import grouped
 from ..base.terminal import paragraph, section
 from ..base.text import figure, limited, percent, plural
+from ..compare.cell_text import WAITING, claim, direction, size_of
+from ..formats.metrics import is_exact_unit
 from .findings import Finding, History
 
 _MOST_LINES = 20
 
 
-def _size(change: float) -> str:
-    size = percent(change).lstrip("+-")
-    return "0" * size.startswith(".") + size
-
-
 def in_words(finding: Finding) -> str:
     """Describe a step or creep."""
     f = finding
-    claim = f"{f.benchmark} on {f.series}"
+    said = f"{f.benchmark} on {f.series} {claim(f.verdict, f.unit, f.change)}"
     values = f"{figure(f.base_value)} to {figure(f.new_value)} {f.unit}".rstrip()
     if f.kind == "creep":
         return (
-            f"{claim} has crept {_size(f.change)} {f.verdict} since {f.before} "
-            f"({f.base_kernel}): {values}, certain since {f.night}"
+            f"{said} than on {f.before} ({f.base_kernel}), little by little: {values}, certain "
+            f"since {f.night}"
         )
-    return (
-        f"{claim} got {_size(f.change)} {f.verdict} on {f.night}, with {f.new_kernel} after "
-        f"{f.base_kernel}: {values}"
-    )
+    return f"{said} since {f.night}, with {f.new_kernel} after {f.base_kernel}: {values}"
 
 
 def _limited(lines: list[str]) -> list[str]:
@@ -57,8 +51,8 @@ def _of_machine(findings: Iterable[Finding]) -> list[str]:
         names = sorted({finding.benchmark for finding in group})
         what = ", ".join(names) if len(names) <= 3 else f"{len(names)} benchmarks"
         changes = sorted((finding.change for finding in group), key=abs)
-        sizes = " to ".join(dict.fromkeys((_size(changes[0]), _size(changes[-1]))))
-        lines.append(f"{night}: {what} got {sizes} {verdict} ({reason})")
+        sizes = " to ".join(dict.fromkeys((size_of(changes[0]), size_of(changes[-1]))))
+        lines.append(f"{night}: {what}: {sizes} {direction(verdict, group[0].unit)} ({reason})")
     return _limited(lines)
 
 
@@ -67,20 +61,25 @@ def print_history(out: Console, history: History) -> None:
     slower = {(t.series, t.benchmark) for t in history.totals if t.change > 0}
     count = len({benchmark for _, benchmark in slower})
     lead = f"{count} benchmarks are" if count > 1 else f"{'1' if count else 'No'} benchmark is"
+    counts = bool(history.findings) and all(is_exact_unit(f.unit) for f in history.findings)
+    worse = "cost more" if counts else "be slower"
     paragraph(
         out,
-        f"{lead} known to be slower on {history.latest} than on {history.baseline}, "
+        f"{lead} known to {worse} on {history.latest} than on {history.baseline}, "
         f"in a history of {nights}",
     )
-    section(out, "Slower", _of_kernel(history, "slower"))
-    section(out, "Faster", _of_kernel(history, "faster"))
+    section(out, "Costs more" if counts else "Slower", _of_kernel(history, "slower"))
+    section(out, "Costs less" if counts else "Faster", _of_kernel(history, "faster"))
     section(out, "The machine, not the kernel", _of_machine(history.findings))
     # The total of one finding would only repeat it.
-    found = Counter((f.series, f.benchmark) for f in history.findings if f.kind != "machine")
+    found = Counter(
+        (f.series, f.benchmark, f.unit == WAITING) for f in history.findings if f.kind != "machine"
+    )
     totals = [
         f"{total.benchmark} on {total.series}: {percent(total.change)}"
+        + " in waiting" * (total.unit == WAITING)
         for total in history.totals
-        if found[total.series, total.benchmark] > 1
+        if found[total.series, total.benchmark, total.unit == WAITING] > 1
     ]
     section(out, f"Several changes together, since {history.baseline}", _limited(totals))
     section(out, "Notes", _limited(list(history.notes)))

@@ -1,13 +1,22 @@
 """A history cut into stretches: the nights over which one benchmark's figures are comparable."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from statistics import median_low
 
 from ..base.groups import grouped
-from ..formats.nights import Night, Series
+from ..formats.metrics import DECLARED, WAITED
+from ..formats.nights import Measured, Night, Series
+from ..stats.decide import QUARTILE, UNMEASURED, WAKING, Floor
 from .findings import Finding, Kind
 
 Figures = tuple[float, ...]
+
+
+def floor_in(night: Night, benchmark: str) -> Floor:
+    if benchmark in night.floors:
+        return Floor(night.floors[benchmark], measured=True)
+    return UNMEASURED if night.averaged else QUARTILE
 
 
 @dataclass(frozen=True)
@@ -22,6 +31,21 @@ class Stretch:
     head: list[Figures] = field(default_factory=list)
     reference: list[Figures] = field(default_factory=list)
     """Empty where the reference failed, which only a counted night can do without."""
+    work: float = 0
+    """If not zero, the figures are waits with this added, as `decide_waits` has them."""
+
+    def unit(self, night: int) -> str:
+        return (
+            DECLARED[WAITED].unit if self.work else self.nights[night].units.get(self.benchmark, "")
+        )
+
+    def floor(self, night: int) -> Floor:
+        return UNMEASURED if self.work else floor_in(self.nights[night], self.benchmark)
+
+    def step(self, old: int, new: int) -> float:
+        if self.work:
+            return WAKING * (min(self.head[old] + self.head[new]) - self.work)
+        return max(self.nights[night].steps.get(self.benchmark, 0) for night in (old, new))
 
     def same_kernel(self, old: int, new: int) -> bool:
         known = self.series[old].head.sha256
@@ -49,11 +73,11 @@ class Stretch:
             kind=kind,
             series=self.series[new].name,
             benchmark=self.benchmark,
-            unit=self.nights[new].units.get(self.benchmark, ""),
+            unit=self.unit(new),
             night=self.nights[new].name,
             before=self.nights[old].name,
-            base_value=level,
-            new_value=level * ratio,
+            base_value=level - self.work,
+            new_value=max(0, round(level * ratio - self.work)) if self.work else level * ratio,
             change=ratio - 1,
             verdict="slower" if ratio > 1 else "faster",
             reason=reason,
@@ -62,7 +86,13 @@ class Stretch:
         )
 
 
-_BREAKS = ("the reference kernel", "the target", "the unit", "the benchmark's revision")
+_BREAKS = (
+    "the reference kernel",
+    "the target",
+    "the meaning of a count",
+    "the unit",
+    "the benchmark's revision",
+)
 
 
 def _usable(figures: Figures) -> Figures:
@@ -79,7 +109,13 @@ def _of_benchmark(benchmark: str, entries: list[tuple[Night, Series]]) -> Iterat
             continue
         # A reference that could not be fetched has no hash, and is still the same kernel.
         pinned = series.reference.sha256 or pinned
-        now = pinned, night.counted, night.units.get(benchmark), night.revisions.get(benchmark)
+        now = (
+            pinned,
+            night.counted,
+            night.averaged,
+            night.units.get(benchmark),
+            night.revisions.get(benchmark),
+        )
         if terms and now != terms:
             changed = [
                 what
@@ -98,9 +134,26 @@ def _of_benchmark(benchmark: str, entries: list[tuple[Night, Series]]) -> Iterat
         yield stretch
 
 
+def _of_waiting(stretch: Stretch) -> Stretch:
+    work = median_low(stretch.head[0])
+
+    def figures(measured: Measured) -> Figures:
+        return tuple(work + wait for wait in measured.waits(stretch.benchmark))
+
+    return replace(
+        stretch,
+        head=[figures(series.head) for series in stretch.series],
+        reference=[figures(series.reference) for series in stretch.series],
+        work=work,
+    )
+
+
 def split(nights: Sequence[Night]) -> Iterator[Stretch]:
     """Yield every stretch, those of one benchmark in one series together and oldest first."""
     by_name = grouped((series.name, (night, series)) for night in nights for series in night.series)
     for entries in by_name.values():
         for benchmark in sorted({name for _, series in entries for name in series.head.figures}):
-            yield from _of_benchmark(benchmark, entries)
+            for stretch in _of_benchmark(benchmark, entries):
+                yield stretch
+                if any(benchmark in series.head.waited for series in stretch.series):
+                    yield _of_waiting(stretch)

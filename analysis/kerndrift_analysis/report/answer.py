@@ -4,11 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ..base.text import figure, percent, plural
+from ..compare.cell_text import claim, direction, size_of
 from ..compare.verdicts import Cell
+from ..compare.verdicts_table import own_mark
+from ..formats.metrics import MODELLED
 from . import marks
 from .maps import PREVIOUS, Map, View
 
 _UNDECIDED = ("missing", "inconclusive")
+_WORTH_A_HEADLINE = 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,17 +36,25 @@ class Change:
     backwards: bool = False
     """Its side comes before the baseline in the series, so it is no news of a later kernel."""
 
+    other_compiler: bool = False
+
     @property
     def amount(self) -> str:
-        modelled = self.cell.modelled and self.cell.modelled.decides
-        return "~" * bool(modelled) + percent(marks.deciding_change(self.cell))
+        """Return the change in the cell's own unit."""
+        return own_mark(self.cell)
+
+    @property
+    def claim(self) -> str:
+        cell = self.cell
+        unit = MODELLED if cell.modelled and cell.modelled.decides else cell.unit
+        return claim(cell.verdict, unit, marks.deciding_change(cell))
 
     @property
     def figures(self) -> str:
         cell = self.cell
         if cell.modelled and cell.modelled.decides:
             cycles = figure(cell.modelled.base_cycles), figure(cell.modelled.new_cycles)
-            return f"{cycles[0]} to {cycles[1]} modelled cycles"
+            return f"{cycles[0]} to {cycles[1]} modelled cycles, {percent(cell.modelled.change)}"
         base, new = cell.base_value or 0, cell.new_value or 0
         turned = ", where more is better" * ((new - base) * (cell.change or 0) < 0)
         return f"{figure(base)} to {figure(new)} {cell.unit}{turned}"
@@ -66,7 +78,14 @@ class Change:
 def _change(heat: Map, view: View, new: int, row: int) -> Change:
     base, cells = view.columns[new]
     counted = heat.sides[new].counted
-    return Change(cell=cells[row], base=base, new=new, baseline=view.baseline, counted=counted)
+    return Change(
+        cell=cells[row],
+        base=base,
+        new=new,
+        baseline=view.baseline,
+        counted=counted,
+        other_compiler=heat.compilers_differ(base, new),
+    )
 
 
 def _stretches(cells: Sequence[Cell], verdict: str) -> Iterator[tuple[list[int], int | None]]:
@@ -99,6 +118,7 @@ def _in_series(heat: Map, view: View, later: list[int], row: int, verdict: str) 
             new=later[told],
             baseline=view.baseline,
             counted=heat.sides[later[told]].counted,
+            other_compiler=heat.compilers_differ(view.columns[later[told]][0], later[told]),
             since=later[stretch[0]],
             or_before=stretch[0] > 0 and cells[stretch[0] - 1].verdict in _UNDECIDED,
             until=None if end is None else later[end],
@@ -121,33 +141,64 @@ def changes(heat: Map, verdict: str) -> list[Change]:
     return sorted(found, key=lambda c: (c.until is not None, c.backwards, -marks.size(c.cell)))
 
 
+def heading(heat: Map, verdict: str) -> str:
+    """Return `slower` or `faster` in the words that suit this map."""
+    return direction(
+        verdict, "instructions" if all(s.counted for s in heat.sides if s.boots) else None
+    )
+
+
 def headline(heat: Map, slower: Sequence[Change]) -> str:
     """Return the answer in a sentence. It never calls the undecided unchanged."""
     cells = heat.views[0].comparison.comparisons
     if not cells:
         return f"{', '.join(heat.labels)}: measured, with nothing to compare"
+    waits = [(c.waited.change, c) for c in cells if c.waited and c.waited.verdict == "slower"]
+    if not waits:
+        return _of_the_work(heat, slower)
+    change, worst = max(waits, key=lambda wait: wait[0])
+    longer = (
+        f"{worst.benchmark} waits longer on {worst.new}, by {size_of(change)} of its guest time"
+    )
+    return f"{longer}; {_of_the_work(heat, slower)}" if slower else longer
+
+
+def _of_the_work(heat: Map, slower: Sequence[Change]) -> str:
+    cells, worse = heat.views[0].comparison.comparisons, heading(heat, "slower")
+    got = "got slower" if worse == "slower" else f"took {worse}"
     lasting = [change for change in slower if change.until is None and not change.backwards]
     if lasting:
         worst, names = lasting[0], {change.cell.benchmark for change in lasting}
+        if any(change.cell.modelled and change.cell.modelled.decides for change in lasting):
+            got += " or modelled cycles"
         return (
-            f"{len(names)} of {plural(len(heat.benchmarks), 'benchmark')} got slower; "
-            f"{worst.cell.benchmark} by {worst.amount.replace('+', '')} "
-            f"from {heat.labels[worst.base]} to {heat.labels[worst.new]}"
+            f"{len(names)} of {plural(len(heat.benchmarks), 'benchmark')} {got}; "
+            f"{worst.cell.benchmark} {worst.claim} "
+            f"on {heat.labels[worst.new]} than on {heat.labels[worst.base]}"
         )
     if slower and slower[0].backwards:
         worst = slower[0]
         return (
-            f"{worst.cell.benchmark} is {worst.amount.replace('+', '')} slower on "
+            f"{worst.cell.benchmark} {worst.claim} on "
             f"{heat.labels[worst.new]}, which comes before the baseline {heat.labels[worst.base]}"
         )
     if slower:
         passed = plural(len({change.cell.benchmark for change in slower}), "benchmark")
-        return f"{passed} got slower on the way, and recovered"
-    open_ = sum(cell.verdict in _UNDECIDED for cell in cells)
+        return f"{passed} {got} on the way, and recovered"
+    open_ = sum(
+        cell.verdict in _UNDECIDED or bool(cell.waited and cell.waited.verdict in _UNDECIDED)
+        for cell in cells
+    )
+    largest = max(cells, key=lambda cell: (cell.verdict == "inconclusive") * (cell.change or 0))
+    if largest.verdict == "inconclusive" and (largest.change or 0) > _WORTH_A_HEADLINE:
+        return (
+            f"{largest.benchmark} is at {percent(largest.change or 0)} on {largest.new}, which is "
+            f"not yet certain: {largest.reason}"
+        )
     if open_ == len(cells):
         return "Nothing could be decided"
     if any(shift.verdict == "slower" for cell in cells for shift in cell.tails):
-        return "K-best shows no slowdown, but a median or a tail got slower"
+        return "K-best shows no slowdown, but a median, a mean or a tail got slower"
     if open_:
         return f"No slowdown was found, but {open_:,} of {plural(len(cells), 'cell')} are undecided"
-    return "Nothing got slower"
+    return f"Nothing {got}"

@@ -14,6 +14,7 @@ from ..compare.model import Model
 from ..compare.overheads import overheads
 from ..compare.overheads_table import Table, table
 from ..compare.sides import Side
+from ..compare.verdicts_text import waiting_in_words
 from ..explain.calltree import Symbols
 from ..formats.nights import Night
 from ..formats.runs import Run
@@ -55,7 +56,9 @@ def machine(side: Side) -> str:
     """Describe where a side ran, as far as its boots say."""
     places = (boot.host or boot.environment for boot in side.boots)
     place = next(filter(None, places), None)
-    where = [] if side.counted or not place else [place.host, place.cpu]
+    where = (
+        [] if not place else [f"emulated {place.cpu}"] if side.counted else [place.host, place.cpu]
+    )
     return ", ".join(filter(None, [f"target {side.variant.target}", *where]))
 
 
@@ -102,6 +105,12 @@ class Sheet:
             for side, label in zip(self.map.sides, self.map.labels, strict=True)
             if not side.boots and not side.variant.unavailable
         ]
+
+    def heading(self, verdict: str) -> str:
+        return answer.heading(self.map, verdict).capitalize()
+
+    def waits(self) -> list[str]:
+        return [*filter(None, map(waiting_in_words, self.map.views[0].comparison.comparisons))]
 
     def tails(self) -> list[str]:
         return [

@@ -11,6 +11,7 @@ from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from ..base.text import percent, printable
+from ..compare.verdicts_table import own_mark
 from . import marks
 from .bars import Panel
 from .document import Report, Sheet
@@ -58,7 +59,7 @@ def _heat_map(axes: Axes, sheet: Sheet, metric: str, title: str, named: bool = T
         for row, benchmark in enumerate(heat.benchmarks):
             if column in view.columns:
                 cell = view.columns[column][1][row]
-                _tile(axes, column, row, marks.mark(cell), marks.shade(cell))
+                _tile(axes, column, row, own_mark(cell), marks.shade(cell))
             else:
                 _tile(axes, column, row, *level(side, benchmark, heat.lens(view.metric))[:2])
     names, places = list(heat.benchmarks), [float(n) for n in range(len(heat.benchmarks))]

@@ -8,6 +8,7 @@ from ..base import parallel
 from ..base.text import figure, percent
 from ..compare import overheads_table
 from ..compare.sides import Side
+from ..compare.verdicts_table import own_mark
 from ..formats.metrics import EVENTS
 from ..web import pages
 from . import details, marks, settings
@@ -31,7 +32,7 @@ def _view(heat: Map, view: View) -> dict[str, object]:
     for place, side in enumerate(heat.sides):
         if place in view.columns:
             base, cells = view.columns[place]
-            looks = [(marks.mark(cell), marks.shade(cell)) for cell in cells]
+            looks = [(own_mark(cell), marks.shade(cell)) for cell in cells]
             columns.append({"base": base, "cells": cells, "looks": looks})
         else:
             levels = [level(side, benchmark, lens) for benchmark in heat.benchmarks]
@@ -39,12 +40,13 @@ def _view(heat: Map, view: View) -> dict[str, object]:
     return {"columns": columns, "units": view.units()}
 
 
-def _side(side: Side, label: str, short: str) -> dict[str, object]:
+def _side(side: Side, label: str, short: str, compiler: str) -> dict[str, object]:
     kernel, booted = side.variant.kernel, next(iter(side.environments), None)
     return {
         "label": label,
         "short": short,
         "release": (booted and booted.release) or (kernel.release if kernel else ""),
+        "compiler": compiler,
         "machine": machine(side),
         "counted": side.counted,
         "parameters": booted.cmdline.split() if booted else None,
@@ -90,7 +92,7 @@ def _sheet(sheet: Sheet, key: str, blobs: dict[str, str]) -> object:
         "title": heat.title,
         "machines": sheet.machines(),
         "benchmarks": heat.benchmarks,
-        "sides": list(map(_side, heat.sides, heat.labels, heat.short_labels())),
+        "sides": list(map(_side, heat.sides, heat.labels, heat.short_labels(), heat.compilers)),
         "series": heat.series,
         "views": [{"baseline": view.baseline, "metric": view.metric} for view in heat.views],
         "allBaselines": heat.all_baselines,

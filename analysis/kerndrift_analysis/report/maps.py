@@ -6,7 +6,7 @@ from functools import cache, cached_property, partial
 
 from msgspec import structs
 
-from ..compare import sides
+from ..compare import builds, sides
 from ..compare.model import Model
 from ..compare.sides import Pair, Side
 from ..compare.verdicts import Cell, Comparison, compare
@@ -75,6 +75,13 @@ class Map:
         against = "the one before" if view.baseline == PREVIOUS else view.baseline
         configs = len(self.series) > 1 and len(self.series) < len(self.sides)
         return f"Change in {what} against {against}" + ", and a config against its kernel" * configs
+
+    @cached_property
+    def compilers(self) -> list[str]:
+        return list(map(builds.compiler, self.sides))
+
+    def compilers_differ(self, base: int, new: int) -> bool:
+        return len({self.compilers[base], self.compilers[new]} - {""}) > 1
 
     def lens(self, metric: str) -> Lens:
         return next(lens for lens in self.lenses if lens.name == metric)

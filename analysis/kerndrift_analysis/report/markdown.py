@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ..base.text import figure, percent, printable
 from ..compare import overheads_table
-from . import marks
+from ..compare.verdicts_table import own_mark
 from .answer import Change
 from .bars import Bar, Panel
 from .document import Report, Sheet
@@ -14,8 +14,8 @@ from .maps import Map, View
 from .trends import Trends
 
 _KEY = (
-    "`+` slower, `-` faster, `=` unchanged, `?` inconclusive, `~` judged by modelled cycles, "
-    "`!` the median or the tail changed."
+    "`+` is worse, `-` better, `=` unchanged, `?` inconclusive. `*`: modelled cycles give the "
+    "verdict. `w`: the waiting differs. `!`: the median, mean or tail changed."
 )
 
 
@@ -37,6 +37,10 @@ def _prose(text: str) -> str:
         before + (word if plain.fullmatch(word.removesuffix(")")) else _code(word)) + after
         for before, word, after in words
     )
+
+
+def _mark(text: str) -> str:
+    return text.replace("*", "\\*")
 
 
 def _table(rows: Sequence[Sequence[str]], figures: Iterable[int] = ()) -> Iterator[str]:
@@ -62,11 +66,17 @@ def _changes(sheet: Sheet, title: str, changes: Sequence[Change]) -> Iterator[st
             "" if change.since is None else labels[change.since] + " or before" * change.or_before
         )
         since += "" if change.until is None else f", gone in {labels[change.until]}"
-        step = f"{change.step.amount} in {labels[change.step.new]}" if change.step else ""
+        step = f"{_mark(change.step.amount)} in {labels[change.step.new]}" if change.step else ""
+        step += ", with another compiler" * bool(change.step and change.step.other_compiler)
         rows.append(
             [
-                *(_code(change.cell.benchmark), change.amount.replace("~", "\\~")),
-                *(labels[change.new], labels[change.base], since, step.replace("~", "\\~", 1)),
+                *(_code(change.cell.benchmark), _mark(change.amount)),
+                *(
+                    labels[change.new] + " (another compiler)" * change.other_compiler,
+                    labels[change.base],
+                    since,
+                    step,
+                ),
                 *(_prose(change.figures), _prose(change.certainty)),
             ]
         )
@@ -86,7 +96,7 @@ def _heat_map(heat: Map, view: View) -> Iterator[str]:
                 rows[-1].append(_prose(figures) if shade == "level" else text)
                 continue
             cell = view.columns[place][1][row]
-            text = marks.mark(cell).replace("~", "\\~")
+            text = _mark(own_mark(cell))
             rows[-1].append(f"**{text}**" if cell.verdict == "slower" else text)
     if view.pairs:
         yield from (f"{_prose(heat.caption(view))}. {_KEY}", "")
@@ -127,9 +137,10 @@ def _sheet(sheet: Sheet, metric: str) -> Iterator[str]:
     yield ""
     yield from _bullets("Failed", comparison.failures)
     yield from _bullets("Unfinished", sheet.unfinished())
-    yield from _changes(sheet, "Slower", sheet.slower)
+    yield from _bullets("Waiting", sheet.waits())
+    yield from _changes(sheet, sheet.heading("slower"), sheet.slower)
     yield from _bullets("Slower beyond K-best", sheet.tails())
-    yield from _changes(sheet, "Faster", sheet.faster)
+    yield from _changes(sheet, sheet.heading("faster"), sheet.faster)
     yield from ("### All benchmarks", "", *_heat_map(heat, heat.shown(metric)))
     yield from _costs(sheet.panels)
     yield from _overheads(sheet.overheads) if sheet.overheads else ()

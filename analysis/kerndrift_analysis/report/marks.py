@@ -4,7 +4,6 @@ import math
 from bisect import bisect_right
 
 from ..base.text import figure, percent
-from ..compare.cell_text import MISSING, change_mark
 from ..compare.verdicts import Cell
 
 STEPS = (0.05, 0.15, 0.4, 1.0)
@@ -31,13 +30,6 @@ def deciding_change(cell: Cell) -> float:
 
 def size(cell: Cell) -> float:
     return abs(math.log1p(deciding_change(cell)))
-
-
-def mark(cell: Cell) -> str:
-    if cell.change is None:
-        return MISSING.get(cell.status, "n/a")
-    text = change_mark(deciding_change(cell), cell.verdict)
-    return "~" * bool(cell.modelled and cell.modelled.decides) + text + "!" * bool(cell.tails)
 
 
 def shade(cell: Cell) -> str:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from msgspec import structs
 
 from ..compare.model import Model
-from ..formats.metrics import MODELLED
+from ..formats.metrics import MODELLED, WAITED
 from ..formats.records import Metric, Result
 from ..formats.runs import Run
 
 PRIMARY = "primary"
-_STATISTICS = ("median", "p99")
+_STATISTICS = ("median", "mean", "p99")
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,9 @@ class Lens:
         if result.status != "ok":
             return result
         if metric := self.read(result):
-            return structs.replace(result, primary=self.name, metrics={self.name: metric})
+            # A wait is judged as a share of the whole operation.
+            kept = result.metrics if self.name == WAITED else {self.name: metric}
+            return structs.replace(result, primary=self.name, metrics=kept)
         return Result(name=result.name, status="skipped", reason=f"it has no {self.name}")
 
     def run(self, run: Run) -> Run:
@@ -54,6 +56,11 @@ class Lens:
 def lenses(runs: Iterable[Run], model: Model) -> list[Lens]:
     """Return those that show something of these runs, the primary metric first."""
     results = [r for run in runs for boot in run.boots for r in boot.benchmarks]
-    others = dict.fromkeys(name for r in results for name in r.metrics if name != r.primary)
+    others = dict.fromkeys(
+        name
+        for r in results
+        for name, metric in r.metrics.items()
+        if name != r.primary and metric.value
+    )
     candidates = (Lens(name, model) for name in dict.fromkeys([MODELLED, *_STATISTICS, *others]))
     return [Lens(PRIMARY, model), *(lens for lens in candidates if any(map(lens.read, results)))]

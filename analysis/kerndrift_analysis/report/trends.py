@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from msgspec import Struct
 
 from .. import history
-from ..base.text import percent, plural
+from ..base.text import plural
+from ..compare.cell_text import claim
 from ..formats.nights import Night
 from ..history import stretches
 from ..history.findings import Finding, History
@@ -54,9 +55,10 @@ class Trends:
             doubt = ", but not all could be judged" if found.notes else doubt
             return f"No lasting slowdown was found from {found.baseline} to {found.latest}{doubt}"
         names, worst = {total.benchmark for total in slower}, slower[0]
+        got = "got slower" if self.timed else "came to cost more"
         return (
-            f"{plural(len(names), 'benchmark')} got slower since {found.baseline}; "
-            f"{worst.benchmark} by {percent(worst.change).lstrip('+')} on {worst.series}"
+            f"{plural(len(names), 'benchmark')} {got} since {found.baseline}; "
+            f"{worst.benchmark} {claim('slower', worst.unit, worst.change)} on {worst.series}"
         )
 
 
@@ -65,12 +67,15 @@ def trends(title: str, nights: Sequence[Night], baseline: str | None = None) -> 
     place = {night.name: number for number, night in enumerate(nights)}
     lines: dict[tuple[str, str, str], list[Line]] = defaultdict(list)
     for stretch in stretches.split(nights):
-        unit = stretch.nights[0].units.get(stretch.benchmark, "")
+        unit = stretch.unit(0)
         lines[stretch.series[0].name, stretch.benchmark, unit].append(
             Line(
                 [place[night.name] for night in stretch.nights],
-                [statistics.median_low(figures) for figures in stretch.head],
-                [statistics.median_low(boots) if boots else None for boots in stretch.reference],
+                [statistics.median_low(figures) - stretch.work for figures in stretch.head],
+                [
+                    statistics.median_low(boots) - stretch.work if boots else None
+                    for boots in stretch.reference
+                ],
             )
         )
     findings = defaultdict(list)

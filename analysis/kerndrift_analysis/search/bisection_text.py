@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Iterator
 
 from ..base.text import figure, percent, printable
+from ..compare.cell_text import WAITING, claim
 from ..explain import explanation_text
 from . import method_of
 from .bisection import Bisection, Change, FoundStep
@@ -27,7 +28,7 @@ def _figures(found: Change, unit: str) -> str:
     text = f"{figure(found.base_value)} to {figure(found.new_value)} {unit}"
     spread = found.interval if unit == "ns" else None
     within = f", between {percent(spread[0])} and {percent(spread[1])}" if spread else ""
-    return f"{text} ({percent(found.change)}{within})"
+    return f"{text} ({percent(found.change)}{' of its guest time' * (unit == WAITING)}{within})"
 
 
 def _cause(step: FoundStep) -> str:
@@ -44,7 +45,9 @@ def _cause(step: FoundStep) -> str:
 def _found(result: Bisection) -> Iterator[str]:
     step = result.steps[0]
     assert step.figures and result.ends
-    yield from _paragraph(f"{result.benchmark} is {step.figures.verdict} {_cause(step)}.")
+    yield from _paragraph(
+        f"{result.benchmark} {claim(step.figures.verdict, result.unit)} {_cause(step)}."
+    )
     yield _short(f"  before: {step.last_good}")
     yield _short(f"  after:  {step.first_bad}")
     yield from (f"  {_figures(step.figures, result.unit)}", "")
@@ -79,16 +82,17 @@ def _explanation(result: Bisection) -> Iterator[str]:
     found = result.explanation
     if not found:
         return
-    if found.functions:
+    if result.unit == WAITING:
+        yield f"Where it slept, in {WAITING} with nothing to run:"
+        yield from (*explanation_text.sleep_lines(found.sleeps), "")
+    elif found.functions:
         yield "Instructions by function, leaving out callees:"
         yield from (*explanation_text.function_lines(found.functions, _FUNCTIONS), "")
-    if any(event.base != event.new for event in found.events.values()):
+    if result.unit != WAITING and any(event.base != event.new for event in found.events.values()):
         yield "Costly events, and the modelled cycles of the difference:"
         yield from (*explanation_text.event_lines(found), "")
     if found.kconfig and result.searched != "options":
-        compilers = [c for c in found.kconfig if c.option == "CONFIG_CC_VERSION_TEXT"]
-        also = "".join(f", and so does the compiler: {c.base} to {c.new}" for c in compilers)
-        yield from _paragraph(f"{len(found.kconfig):,} Kconfig options differ as well{also}.")
+        yield from _paragraph(f"{len(found.kconfig):,} Kconfig options differ as well.")
 
 
 def _lines(result: Bisection) -> Iterator[str]:

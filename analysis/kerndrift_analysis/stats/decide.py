@@ -8,24 +8,41 @@ import math
 import statistics
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 Verdict = Literal["slower", "faster", "unchanged", "inconclusive", "missing"]
 
 FALSE_ALARMS = 0.05
 """The chance of any wrong `slower` or `faster` in a whole table."""
+WAKING = 0.002
+"""By what share a wait may differ, for the microseconds that each sleep takes to begin and end."""
 
 # The variance of the prior on the effect, in units of the noise. Any value is valid; this one
 # lets large changes through after three boots and costs little at twenty.
 _PRIOR = 25.0
 _SPREAD_FACTOR = 3.0
-# The most by which a state that few seeds reach is assumed to move a count.
-_RARE_STATE = 0.02
+# From this many seeds on, a side's own spread says more than a floor from other kernels does.
+_SEEDS_WITHOUT_FLOOR = 7
+# One seed cannot show that a kernel is noisier than those on which its floor was measured.
+_LEAST_FLOOR_OF_ONE_SEED = 0.05
 # The numbers of further boots that are tried, before narrowing down between two of them.
 _DOUBLINGS = [2**power for power in range(11)]
 # How much likelier one of two known levels must be, for a boot to be placed at it.
 _ODDS = 1000
+
+
+class Floor(NamedTuple):
+    """By what share of itself a count may differ between boots of one kernel."""
+
+    share: float
+    measured: bool = False
+    """If not, it is only a bound, and a smaller difference needs enough seeds to be judged."""
+
+
+UNMEASURED = Floor(0.25)
+QUARTILE = Floor(0.02)
+"""For a count that is the lower quartile of its samples: `icount`, and results not `averaged`."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +56,7 @@ class Rule:
     """More of that, in standard deviations of a boot: a noisy machine also drifts more."""
     paired: bool = False
     """Whether the nth figures of the two sides were timed one right after the other."""
+    floor: Floor = QUARTILE
 
     @property
     def alpha(self) -> float:
@@ -64,9 +82,19 @@ def decide(
     """Judge one positive figure per boot, where larger is slower.
 
     `step` is how far a figure can jump for no reason: the clock's step for a time, and for a count
-    the distance to the other paths that its samples took.
+    what its mean gains by meeting a rare cost once more.
     """
     return (_decide_counts if counts else _decide_times)(base, new, rule, step)
+
+
+def decide_waits(
+    base: Sequence[float], new: Sequence[float], work: float, rule: Rule, step: float = 0
+) -> Decision:
+    """Judge a guest's waiting. `work`, the base's instructions, gives a wait of zero a scale."""
+    step = max(step, WAKING * min(map(statistics.median_low, (base, new))))
+    old, fresh = ([work + wait for wait in side] for side in (base, new))
+    found = _decide_counts(old, fresh, replace(rule, floor=UNMEASURED), step)
+    return replace(found, base=found.base - work, new=found.new - work)
 
 
 def nearer(
@@ -101,9 +129,17 @@ def _decide_counts(
 ) -> Decision:
     before, after = statistics.median_low(base), statistics.median_low(new)
     difference, seeds = after - before, min(len(base), len(new))
-    noise = _SPREAD_FACTOR * max(max(base) - min(base), max(new) - min(new))
+    spread = _SPREAD_FACTOR * max(max(base) - min(base), max(new) - min(new))
+    noise, level, share = max(spread, step), min(before, after), rule.floor.share
     lacking = seeds_for_exactness(rule) - seeds
-    floor = noise + (step + _RARE_STATE * min(before, after) if lacking > 0 else 0)
+    if seeds < 2:
+        floor = noise + level * max(
+            share, _LEAST_FLOOR_OF_ONE_SEED if rule.floor.measured else UNMEASURED.share
+        )
+    elif rule.floor.measured:
+        floor = noise = max(noise, level * share * (seeds < _SEEDS_WITHOUT_FLOOR))
+    else:
+        floor = noise + level * share * (lacking > 0)
 
     def decision(verdict: Verdict, width: float | None, reason: str, more: int = 0) -> Decision:
         interval = None
@@ -111,13 +147,13 @@ def _decide_counts(
             interval = max(-1, (difference - width) / before), (difference + width) / before
         return Decision(verdict, before, after, difference / before, interval, reason, more)
 
-    if seeds < 2 and (difference or noise):
-        more = 1 if abs(difference) > floor else lacking
-        return decision("inconclusive", None, f"one seed shows no spread; {_more(more)}", more)
     if abs(difference) > floor:
         return decision("slower" if difference > 0 else "faster", floor, "")
+    if seeds < 2 and (difference or spread):
+        more = 1 if rule.floor.measured or abs(difference) > noise + level * share else lacking
+        return decision("inconclusive", None, f"one seed shows no spread; {_more(more)}", more)
     if abs(difference) <= noise <= rule.margin * before:
-        return decision("unchanged", noise, "within the spread across seeds" if noise else "")
+        return decision("unchanged", noise, "within the spread across seeds" * bool(difference))
     if lacking > 0:
         reason = f"could be the luck of {seeds} seeds; {_more(lacking)}"
         return decision("inconclusive", floor, reason, lacking)

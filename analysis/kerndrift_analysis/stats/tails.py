@@ -1,4 +1,4 @@
-"""Changes in the median and the tail of timed samples, to which K-best is blind."""
+"""Changes in the median, the mean and the tail of timed samples, to which K-best is blind."""
 
 import functools
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from msgspec import Struct
 from ..formats.records import Metric
 from .decide import Decision, Rule, Verdict, decide
 
-_STATISTICS = ("median", "p99")
+_STATISTICS = ("median", "mean", "p99")
 # A tail is noisy enough to use up any budget, so it gets more boots only when nearly decided.
 _FEW_MORE = 5
 

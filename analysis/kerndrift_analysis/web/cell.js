@@ -35,7 +35,7 @@ function verdictPart({ sheet, judged, row, places }) {
   /** @type {[string, string | false | null | undefined][]} */
   const facts = [["Figure", description]];
   if (cell) {
-    const { modelled, interval, exercised } = cell;
+    const { modelled, interval, exercised, typical, waited } = cell;
     const figures = (/** @type {number[]} */ ...both) => both.map(figure).join(" to ");
     facts.push(
       ["Against", sides[0].label],
@@ -47,6 +47,14 @@ function verdictPart({ sheet, judged, row, places }) {
           `${percent(cell.change)}: ${figures(cell.base_value, cell.new_value)} ${cell.unit}`,
       ],
       ["Interval", interval?.map(percent).join(" to ")],
+      [
+        "Typical operation",
+        typical && `${percent(typical.change)}: ${figures(typical.base_value, typical.new_value)}`,
+      ],
+      [
+        "Waited",
+        waited && `${waited.verdict}: ${figures(waited.base_value, waited.new_value)} guest ns`,
+      ],
       [own.counted ? "Seeds" : "Boots", cell.boots[0] > 0 && cell.boots.join(" and ")],
       [
         "Modelled",
@@ -61,6 +69,7 @@ function verdictPart({ sheet, judged, row, places }) {
     }
   }
   facts.push(["Linux", [...new Set(sides.map((side) => side.release))].join(" to ")]);
+  facts.push(["Built by", [...new Set(sides.map((side) => side.compiler))].filter(Boolean).join(" to ")]);
   facts.push(["Measured on", [...new Set(sides.map((side) => side.machine))].join("; ")]);
   const terms = facts.flatMap(([name, value]) =>
     value ? [html("dt", {}, name), html("dd", {}, value)] : [],

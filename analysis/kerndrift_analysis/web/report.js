@@ -74,9 +74,9 @@ async function drawMap(address) {
   ];
   const hasConfigs = sheet.series.length > 0 && sheet.series.length < sheet.sides.length;
   const about = [
-    view.units && `Change in ${view.units}: + is slower. A plain column has its own figures.`,
+    view.units && `Change in ${view.units}: + is worse. A plain column has its own figures.`,
     view.units && hasConfigs && "A config is set against its own kernel.",
-    view.units && "~ is judged by modelled cycles, and ! has a median or tail that moved.",
+    view.units && "* has the verdict of its modelled cycles, w differs in waiting, and ! in its median, mean or tail.",
     "Click a cell for more.",
     !sheet.allBaselines && "For another baseline, use kerndrift report --baseline.",
   ];

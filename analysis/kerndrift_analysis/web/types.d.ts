@@ -15,6 +15,8 @@ interface Cell {
   status: string;
   boots: [number, number];
   modelled: { base_cycles: number; new_cycles: number; change: number; decides: boolean } | null;
+  typical: { base_value: number; new_value: number; change: number } | null;
+  waited: { base_value: number; new_value: number; change: number; verdict: Verdict } | null;
   tails: { statistic: string; base_value: number; new_value: number; change: number }[];
   exercised: string[] | null;
 }
@@ -34,6 +36,7 @@ interface Side {
   label: string;
   short: string;
   release: string;
+  compiler: string;
   machine: string;
   counted: boolean;
   parameters: string[] | null;

@@ -1,6 +1,5 @@
 #include "child.h"
 
-#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -86,17 +85,12 @@ void pin_to(int cpu)
 	check(libc(sched_setaffinity(0, sizeof(only), &only)), "sched_setaffinity");
 }
 
-void settle(enum clock_kind clock, unsigned int milliseconds)
-{
-	if (clock == CLOCK_KIND_ICOUNT)
-		poll(NULL, 0, (int)milliseconds);
-}
-
 static void sample(const struct benchmark *benchmark, struct run *run)
 {
 	struct sampling warming = { .sample = benchmark->sample, .count = measurement->warmup };
 	struct sampling kept = { benchmark->sample, measurement->count, measurement->samples,
-				 .before = number_sample };
+				 .before = number_sample,
+				 .enough = measurement->budget > 0 ? budget_is_spent : NULL };
 	bool traced = tracing_join(&kept), counted;
 
 	tracing_phase(PHASE_SETUP);
@@ -105,13 +99,16 @@ static void sample(const struct benchmark *benchmark, struct run *run)
 	settle(run->clock, SETTLE_BRIEFLY);
 	MARK(MARK_READY);
 	name_samples(run, measurement->name);
+	await_tick(run->clock);
+	start_budget(measurement->budget);
 	tracing_phase(PHASE_WARM_UP);
 	take_samples(run, warming);
 	memset(measurement->reported, 0, sizeof(measurement->reported));
 	counted = !traced && watch_firings(benchmark, run, &kept);
 	tracing_phase(PHASE_SAMPLING);
-	take_samples(run, kept);
+	measurement->count = take_samples(run, kept);
 	tracing_phase(PHASE_FINISHED);
+	settle(run->clock, traced ? 0 : SETTLE_DEFERRED);
 	MARK(MARK_SAMPLED);
 	run->counter = NULL;
 	if (!traced && measurement->wants_counters)

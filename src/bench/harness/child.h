@@ -5,6 +5,8 @@
 #include "../bench.h"
 #include "../bpf/attach/firings.h"
 #include "../measure/counters.h"
+#include "../measure/references.h"
+#include "counting.h"
 
 #define CHILD_FLAG "--child"
 #define MEASUREMENT_FD 3
@@ -41,7 +43,8 @@ struct measurement {
 	struct run run;
 	int cpu, other_cpu;
 	uint32_t pmu_type;
-	unsigned int warmup, count;
+	unsigned int warmup, room;
+	double budget; /* if not zero, seconds for start_budget() */
 	bool wants_counters;
 	struct program program;
 	char trace[64]; /* its address, if there is one */
@@ -49,11 +52,13 @@ struct measurement {
 
 	/* From the benchmark. The first process to set a status wins. */
 	enum status status;
+	unsigned int count; /* of samples: `room`, unless the budget is spent first */
 	char reason[256];
 	struct counter_results counters;
 	struct reported reported[MOST_REPORTED];
 	struct tally tallies[MOST_TALLIES];
-	unsigned int slices; /* of equal length, once the harness has joined them */
+	struct references references; /* summed over the slices */
+	unsigned int slices;	      /* of equal length, once the harness has joined them */
 	uint64_t samples[];
 };
 
@@ -65,17 +70,5 @@ _Noreturn void child_main(void);
 void pin_to(int cpu);
 /* Returns false if there is no room for another name. */
 bool add_tally(struct measurement *to, const char *name, double amount);
-
-enum {
-	/* For RCU callbacks and work queues. */
-	SETTLE_BRIEFLY = 200,
-	/* A kernel goes on with its boot for a second or two after starting init. */
-	SETTLE_AFTER_BOOT = 2000,
-	/* Per-CPU page lists grow with bulk allocation, and shrink by an eighth each second. */
-	SETTLE_PAGE_LISTS = 75000,
-};
-
-/* Let the kernel forget earlier work. Only under icount, where idle time passes at once. */
-void settle(enum clock_kind clock, unsigned int milliseconds);
 
 #endif

@@ -9,7 +9,7 @@ const struct benchmark command_benchmark = {
 	.revision = 2,
 	.external = true,
 	.samples = 5,
-	.count_samples = 4,
+	.count_samples = 320, /* at most; see counting.h */
 	.seconds = 600,
 	.sample = time_command,
 };

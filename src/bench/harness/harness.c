@@ -81,7 +81,7 @@ static size_t measurement_size(unsigned int count)
 
 void measurement_release(struct measurement *finished)
 {
-	munmap(finished, measurement_size(finished->count));
+	munmap(finished, measurement_size(finished->room));
 }
 
 static int unnamed_file(const struct harness *harness)
@@ -119,10 +119,10 @@ static struct measurement *new_measurement(const struct harness *harness, const 
 	made->cpu = harness->cpus.cpu;
 	made->other_cpu = harness->cpus.other_cpu;
 	made->pmu_type = harness->cpus.pmu_type;
-	made->count = count;
+	made->room = made->count = count;
 	made->wants_counters = harness->job->counters && !counting;
-	/* One sample warms no cache under emulation, but it does allocate what later ones reuse. */
-	made->warmup = counting ? count / 4 : count / 10 + 1;
+	/* A sample warms no cache under emulation, but it does allocate what later ones reuse. */
+	made->warmup = counting ? count / 8 + 1 : count / 10 + 1;
 	if (task->program)
 		made->program = *task->program;
 	if (benchmark->external) {
@@ -130,8 +130,11 @@ static struct measurement *new_measurement(const struct harness *harness, const 
 		/* The counters follow one thread, which here only waits. */
 		made->wants_counters = false;
 		/* A server's first few requests are lost among the thousands of a sample. */
-		made->warmup = task->size ? 0 : made->warmup;
+		made->warmup = !task->size;
 	}
+	if (counting && benchmark == &command_benchmark && !task->samples)
+		made->budget =
+			harness->job->timeout > 0 ? harness->job->timeout : seconds_of(benchmark);
 	tracing_admit(made);
 	return made;
 }
@@ -164,14 +167,17 @@ static _Noreturn void become_child(const struct harness *harness, struct measure
 	_exit(1);
 }
 
-static double timeout_of(const struct job *job, const struct task *task, unsigned int count)
+static double timeout_of(const struct job *job, const struct task *task,
+			 const struct measurement *asked)
 {
 	const struct benchmark *benchmark = task->benchmark;
 	double larger = benchmark->size ? (double)task->size / (double)benchmark->size : 1;
 
 	if (job->timeout > 0)
 		return job->timeout;
-	return seconds_of(benchmark) * fmax(1, (double)count / benchmark->samples) *
+	if (asked->budget > 0)
+		return asked->budget;
+	return seconds_of(benchmark) * fmax(1, (double)asked->count / benchmark->samples) *
 	       fmax(1, larger);
 }
 
@@ -247,7 +253,10 @@ static void supervise(const struct harness *harness, struct measurement *shared,
 		return;
 	}
 	setpgid(child, child);
-	event = wait_for(harness, child, timeout);
+	/* Waiting for deferred work takes a guest's time, and none of the user's. */
+	event = wait_for(harness, child,
+			 timeout +
+				 (shared->run.clock == CLOCK_KIND_ICOUNT) * SETTLE_DEFERRED / 1e3);
 	kill(-child, SIGKILL);
 	waitpid(child, &how, 0);
 	while (waitpid(-child, NULL, __WALL) > 0)
@@ -285,7 +294,7 @@ struct measurement *harness_run(const struct harness *harness, const struct task
 		bool bulky = task->benchmark->frees_pages && task->size > BULK_PAGES;
 
 		settle(harness->clock.kind, bulky ? SETTLE_PAGE_LISTS : SETTLE_BRIEFLY);
-		supervise(harness, shared, fd, timeout_of(harness->job, task, shared->count));
+		supervise(harness, shared, fd, timeout_of(harness->job, task, shared));
 		sigprocmask(SIG_SETMASK, &harness->original_mask, NULL);
 	}
 	MARK(MARK_DONE);

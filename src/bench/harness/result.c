@@ -87,11 +87,13 @@ static json_t *describe_metric(const struct harness *harness, const struct task 
 	size_t count = finished->count, points = count < QUANTILES ? count : QUANTILES;
 	json_t *raw = job->raw ? json_array() : NULL, *quantiles = json_array();
 	bool converged = true;
-	double best = 0;
+	double best = 0, sum = 0;
 
 #define PER_OPERATION(value) hundredths((double)(value) / ticks)
 	for (size_t i = 0; raw && i < count; i++)
 		json_array_append_new(raw, PER_OPERATION(samples[i]));
+	for (size_t i = 0; i < count; i++)
+		sum += (double)samples[i];
 	if (harness->clock.kind != CLOCK_KIND_ICOUNT && !task->benchmark->external)
 		best = best_of_slices(job, finished, &converged);
 	sort_samples(samples, count);
@@ -108,11 +110,12 @@ static json_t *describe_metric(const struct harness *harness, const struct task 
 		best = (double)quantile(samples, count, 0.5);
 
 	return json_pack(
-		"{s:s s:s s:o s:b s:o s:o s:o s:o s:o*}", "unit", unit_of(&harness->clock),
+		"{s:s s:s s:o s:b s:o s:o s:o s:o s:o s:o*}", "unit", unit_of(&harness->clock),
 		"better", metrics[metric_of(&harness->clock)].better, "value", PER_OPERATION(best),
-		"converged", converged, "min", PER_OPERATION(samples[0]), "median",
-		PER_OPERATION(quantile(samples, count, 0.5)), "p99",
-		PER_OPERATION(quantile(samples, count, 0.99)), "quantiles", quantiles, "raw", raw);
+		"converged", converged, "mean", PER_OPERATION(sum / (double)count), "min",
+		PER_OPERATION(samples[0]), "median", PER_OPERATION(quantile(samples, count, 0.5)),
+		"p99", PER_OPERATION(quantile(samples, count, 0.99)), "quantiles", quantiles, "raw",
+		raw);
 #undef PER_OPERATION
 }
 
@@ -158,6 +161,16 @@ static void add_tallies(json_t *result, const struct tally *entries)
 	json_object_set_new(result, "tallies", tallies);
 }
 
+static void add_references(json_t *result, const struct references *sums)
+{
+	json_t *references = json_object();
+
+	for (int i = 0; i < REFERENCE_COUNT; i++)
+		json_object_set_new(references, reference_name(i),
+				    json_real(round(exp(sums->logs[i] / sums->taken) * 1e5) / 1e5));
+	json_object_set_new(result, "references", references);
+}
+
 json_t *describe_result(const struct harness *harness, const struct task *task,
 			struct measurement *finished)
 {
@@ -180,6 +193,8 @@ json_t *describe_result(const struct harness *harness, const struct task *task,
 		json_object_set_new(result, "slices", json_integer(finished->slices));
 	if (finished->status == STATUS_OK && finished->tallies->name[0])
 		add_tallies(result, finished->tallies);
+	if (finished->status == STATUS_OK && finished->references.taken)
+		add_references(result, &finished->references);
 	if (task->benchmark->control)
 		json_object_set_new(result, "control", json_string(task->benchmark->control));
 	if (task->benchmark->external)

@@ -38,11 +38,18 @@ struct measurement *run_slice(const struct harness *harness, const struct task *
 			      struct measurement *before)
 {
 	unsigned int had = before ? before->count : 0, slices = before ? before->slices : 0;
+	struct references references = before ? before->references : (struct references){ 0 };
+	bool timed = harness->clock.kind != CLOCK_KIND_ICOUNT && !harness->job->trace;
 	struct task part = *task;
 	struct measurement *slice, *joined;
 
 	part.samples = samples_of(harness->job, task);
+	if (timed)
+		references_add(&references, harness->cpus.cpu);
 	slice = harness_run(harness, &part);
+	if (timed)
+		references_add(&references, harness->cpus.cpu);
+	slice->references = references;
 	for (int i = 0; before && i < MOST_TALLIES && before->tallies[i].name[0]; i++)
 		add_tally(slice, before->tallies[i].name, before->tallies[i].amount);
 	joined = realloc(before, sizeof(*joined) + ((size_t)had + slice->count) * sizeof(uint64_t));

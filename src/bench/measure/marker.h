@@ -7,7 +7,7 @@ enum marker {
 	MARK_BENCHMARK = 0x4b444601, /* the harness starts the next benchmark */
 	MARK_EXTERNAL, /* this benchmark runs other programs, so only the kernel is counted */
 	MARK_READY,    /* its set-up is done; the plugin follows the guest from here */
-	MARK_SAMPLED,  /* the last sample is taken; only cleaning up follows */
+	MARK_SAMPLED,  /* the samples and what they deferred are done; only cleaning up follows */
 	MARK_DONE,     /* the benchmark has ended, in whatever way */
 
 	/* It sees these only while it follows. */

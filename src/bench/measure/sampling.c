@@ -2,7 +2,7 @@
 
 #include "kbest.h"
 
-void take_samples(struct run *run, struct sampling how)
+unsigned int take_samples(struct run *run, struct sampling how)
 {
 	for (unsigned int i = 0; i < how.count; i++) {
 		if (how.before)
@@ -17,7 +17,10 @@ void take_samples(struct run *run, struct sampling how)
 			how.counts[i] = run->counted;
 		if (how.after)
 			how.after(run, i);
+		if (how.enough && how.enough(i + 1))
+			return i + 1;
 	}
+	return how.count;
 }
 
 void count_samples(struct run *run, void (*sample)(struct run *), uint64_t *counts,

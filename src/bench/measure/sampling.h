@@ -12,9 +12,11 @@ struct sampling {
 	uint64_t *counts; /* receives what run->counter counted in each */
 	void (*before)(const struct run *run, unsigned int number);
 	void (*after)(const struct run *run, unsigned int number);
+	bool (*enough)(unsigned int taken); /* ends the loop before `count` */
 };
 
-void take_samples(struct run *run, struct sampling how);
+/* Returns how many were taken. */
+unsigned int take_samples(struct run *run, struct sampling how);
 /* Fill `counts` with what run->counter counts in each sample, the lowest first. */
 void count_samples(struct run *run, void (*sample)(struct run *), uint64_t *counts,
 		   unsigned int count);

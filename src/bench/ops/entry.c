@@ -22,7 +22,7 @@ static void time_getpid(struct run *run)
 }
 
 BENCHMARK(.name = "getpid", .set = "core", .summary = "The null system call", .revision = 1,
-	  .samples = 10000, .count_samples = 32, .shortest_ns = 40, .setup = remember_pid,
+	  .samples = 10000, .count_samples = 512, .shortest_ns = 40, .setup = remember_pid,
 	  .sample = time_getpid);
 
 static void time_clock(struct run *run)
@@ -35,7 +35,7 @@ static void time_clock(struct run *run)
 }
 
 BENCHMARK(.name = "vdso-clock", .set = "extra", .summary = "Read the clock through the vDSO",
-	  .revision = 1, .samples = 10000, .count_samples = 32, .shortest_ns = 15,
+	  .revision = 1, .samples = 10000, .count_samples = 512, .shortest_ns = 15,
 	  .sample = time_clock);
 
 static void note_signal(int number)
@@ -61,5 +61,5 @@ static void time_signal(struct run *run)
 }
 
 BENCHMARK(.name = "signal", .set = "extra", .summary = "Send a signal to oneself and handle it",
-	  .revision = 1, .samples = 10000, .count_samples = 32, .shortest_ns = 600,
+	  .revision = 1, .samples = 10000, .count_samples = 512, .shortest_ns = 600,
 	  .setup = install_handler, .sample = time_signal);

@@ -37,9 +37,9 @@ static void time_write(struct run *run)
 		expect(sys(SYS_write, fd, buffer, bytes), bytes, "write");
 }
 
-#define FILE_SIZES(operation, text)                                                             \
-	FILE_SIZE("small-", operation, text, .size = 1, .samples = 10000, .count_samples = 32); \
-	FILE_SIZE("med-", operation, text, .size = 10, .samples = 10000, .count_samples = 8);   \
+#define FILE_SIZES(operation, text)                                                              \
+	FILE_SIZE("small-", operation, text, .size = 1, .samples = 10000, .count_samples = 512); \
+	FILE_SIZE("med-", operation, text, .size = 10, .samples = 10000, .count_samples = 512);  \
 	FILE_SIZE("big-", operation, text, .size = 10000, .samples = 100, .count_samples = 2)
 #define FILE_SIZE(prefix, operation, text, ...)                                               \
 	BENCHMARK(.name = prefix #operation, .set = "core", .summary = (text), .revision = 1, \
@@ -64,7 +64,7 @@ static void time_open_close(struct run *run)
 }
 
 BENCHMARK(.name = "open-close", .set = "extra", .summary = "Open a file by name and close it",
-	  .revision = 1, .samples = 10000, .count_samples = 32, .shortest_ns = 600,
+	  .revision = 1, .samples = 10000, .count_samples = 512, .shortest_ns = 600,
 	  .setup = make_name, .sample = time_open_close);
 
 static void time_stat(struct run *run)
@@ -76,5 +76,5 @@ static void time_stat(struct run *run)
 }
 
 BENCHMARK(.name = "stat", .set = "extra", .summary = "Get a file's status by name", .revision = 1,
-	  .samples = 10000, .count_samples = 32, .shortest_ns = 200, .setup = make_name,
+	  .samples = 10000, .count_samples = 512, .shortest_ns = 200, .setup = make_name,
 	  .sample = time_stat);

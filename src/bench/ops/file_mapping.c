@@ -37,6 +37,23 @@ static inline void unmap(const char *mapping)
 	expect(sys(SYS_munmap, mapping, bytes), 0, "munmap");
 }
 
+/*
+ * mmap and munmap each take one node for the tree of mappings, from batches of an even size. So
+ * either would pay for every refill, and which one depends on what ran before. Three calls now and
+ * then make them take turns.
+ */
+static void share_refills(const struct run *run)
+{
+	enum { EVERY = 7, SPARE = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED };
+	static unsigned int calls;
+
+	if (run->clock != CLOCK_KIND_ICOUNT || ++calls % EVERY)
+		return;
+	check(sys(SYS_mmap, address, PAGE, PROT_NONE, SPARE, -1, 0), "mmap");
+	check(sys(SYS_mmap, address + PAGE, PAGE, PROT_READ, SPARE, -1, 0), "mmap");
+	expect(sys(SYS_munmap, address, 2 * PAGE), 0, "munmap");
+}
+
 static void time_mmap(struct run *run)
 {
 	long mapping = 0;
@@ -45,6 +62,7 @@ static void time_mmap(struct run *run)
 	TIMED(run)
 		mapping = check(sys(SYS_mmap, 0, bytes, PROT_READ, MAP_PRIVATE, fd, 0), "mmap");
 	unmap((char *)mapping);
+	share_refills(run);
 }
 
 static void map_and_dirty(void)
@@ -59,6 +77,7 @@ static void time_munmap(struct run *run)
 	map_and_dirty();
 	TIMED(run)
 		unmap(address);
+	share_refills(run);
 }
 
 static void time_pagefault(struct run *run)
@@ -75,15 +94,15 @@ static void time_pagefault(struct run *run)
 	BENCHMARK(.name = prefix #operation, .set = "core", .summary = (text), .revision = 1, \
 		  .size = (pages), .size_unit = "pages", .samples = (timed),                  \
 		  .count_samples = (counted), .sample = time_##operation, __VA_ARGS__)
-#define MAPPING_SIZES(operation, text, big_timed, big_counted, ...)    \
-	MAPPING("small-", operation, text, 1, 10000, 32, __VA_ARGS__); \
-	MAPPING("med-", operation, text, 10, 10000, 32, __VA_ARGS__);  \
+#define MAPPING_SIZES(operation, text, big_timed, big_counted, ...)     \
+	MAPPING("small-", operation, text, 1, 10000, 512, __VA_ARGS__); \
+	MAPPING("med-", operation, text, 10, 10000, 512, __VA_ARGS__);  \
 	MAPPING("big-", operation, text, 10000, big_timed, big_counted, __VA_ARGS__)
 
-MAPPING_SIZES(mmap, "Map a file read-only", 10000, 32, .setup = make_sparse_file);
+MAPPING_SIZES(mmap, "Map a file read-only", 10000, 512, .setup = make_sparse_file);
 MAPPING_SIZES(munmap, "Unmap a private file mapping with every page written", 50, 2,
 	      .setup = make_file, .memory_per_size = 2 * PAGE, .frees_pages = true);
-MAPPING_SIZES(pagefault, "Read the first byte of a new file mapping", 10000, 32,
+MAPPING_SIZES(pagefault, "Read the first byte of a new file mapping", 10000, 512,
 	      .setup = make_sparse_file);
 
 static void read_resident(void)
@@ -113,4 +132,4 @@ static void time_read_after_munmap(struct run *run)
 BENCHMARK(.name = "read-after-munmap", .set = "extra",
 	  .summary = "Touch 1,024 mapped pages just after unmapping others", .revision = 1,
 	  .size = 10, .size_unit = "pages", .memory_per_size = 2 * PAGE, .samples = 2000,
-	  .count_samples = 8, .setup = make_two_files, .sample = time_read_after_munmap);
+	  .count_samples = 320, .setup = make_two_files, .sample = time_read_after_munmap);

@@ -7,6 +7,8 @@
 #include "../bench.h"
 
 #define HUGE_PAGE (512 * PAGE)
+/* Many for each fork, which upsets the batches that a fault adds to, but no huge page. */
+#define SHARED_PAGES 288
 
 static volatile char *page;
 static long heap_end;
@@ -33,29 +35,46 @@ static void time_anon_fault(struct run *run)
 }
 
 BENCHMARK(.name = "anon-fault", .set = "extra", .summary = "Write to a new anonymous page",
-	  .revision = 1, .samples = 10000, .count_samples = 32, .setup = map_page,
+	  .revision = 1, .samples = 10000, .count_samples = 512, .setup = map_page,
 	  .sample = time_anon_fault);
 
-static void time_cow_fault(struct run *run)
+static void map_pages(struct run *run)
 {
-	pid_t sharer = (pid_t)check(libc(fork()), "fork");
+	page = touched_memory(SHARED_PAGES * PAGE);
+}
 
-	/* While the child lives the page is shared, so the write must copy it. */
-	if (!sharer) {
-		sleep(60);
-		_exit(0);
+/* While the child lives the pages are shared, so a write must copy. */
+static void share_pages(struct run *run)
+{
+	static pid_t sharer;
+
+	if (sharer) {
+		expect(sys(SYS_kill, sharer, SIGKILL), 0, "kill");
+		expect(sys(SYS_wait4, sharer, 0, 0, 0), sharer, "wait4");
 	}
+	sharer = (pid_t)check(libc(fork()), "fork");
+	while (!sharer)
+		pause();
+	/* Let it get as far as its pause, or it would compete with the samples. */
+	usleep(100);
 	/* The fork write-protected our stack too. Take that fault before the clock starts. */
 	*(volatile uint64_t *)&run->start = 0;
 	*(volatile uint64_t *)&run->stop = 0;
+}
+
+static void time_cow_fault(struct run *run)
+{
+	static unsigned int taken;
+	volatile char *shared = page + taken % SHARED_PAGES * PAGE;
+
+	if (taken++ % SHARED_PAGES == 0)
+		share_pages(run);
 	TIMED(run)
-		*page = 1;
-	expect(sys(SYS_kill, sharer, SIGKILL), 0, "kill");
-	expect(sys(SYS_wait4, sharer, 0, 0, 0), sharer, "wait4");
+		*shared = 1;
 }
 
 BENCHMARK(.name = "cow-fault", .set = "extra", .summary = "Write to a page shared with a child",
-	  .revision = 1, .samples = 1000, .count_samples = 16, .setup = map_page,
+	  .revision = 2, .samples = 1000, .count_samples = 512, .setup = map_pages,
 	  .sample = time_cow_fault);
 
 static bool is_huge(void)
@@ -88,7 +107,7 @@ static void time_huge_fault(struct run *run)
 }
 
 BENCHMARK(.name = "huge-fault", .set = "extra", .summary = "Write to a new transparent huge page",
-	  .revision = 1, .samples = 1000, .count_samples = 4, .setup = map_huge_page,
+	  .revision = 1, .samples = 1000, .count_samples = 64, .setup = map_huge_page,
 	  .sample = time_huge_fault);
 
 static void time_mprotect(struct run *run)
@@ -100,7 +119,7 @@ static void time_mprotect(struct run *run)
 }
 
 BENCHMARK(.name = "mprotect", .set = "extra", .summary = "Make a written page read-only",
-	  .revision = 1, .samples = 10000, .count_samples = 32, .setup = map_page,
+	  .revision = 1, .samples = 10000, .count_samples = 512, .setup = map_page,
 	  .sample = time_mprotect);
 
 static void anchor_heap(struct run *run)
@@ -122,7 +141,7 @@ static void time_brk(struct run *run)
 }
 
 BENCHMARK(.name = "brk", .set = "extra", .summary = "Grow the heap by a page and shrink it",
-	  .revision = 1, .samples = 10000, .count_samples = 32, .shortest_ns = 600,
+	  .revision = 1, .samples = 10000, .count_samples = 512, .shortest_ns = 600,
 	  .setup = anchor_heap, .sample = time_brk);
 
 static void *spin(void *running)
@@ -154,5 +173,5 @@ static void time_shootdown(struct run *run)
 
 BENCHMARK(.name = "tlb-shootdown", .set = "extra",
 	  .summary = "Discard a page while a thread runs on another CPU", .revision = 1,
-	  .two_cpus = true, .samples = 5000, .count_samples = 32, .setup = start_spinner,
+	  .two_cpus = true, .samples = 5000, .count_samples = 512, .setup = start_spinner,
 	  .sample = time_shootdown);

@@ -85,7 +85,7 @@ static void time_thread_create(struct run *run)
 
 BENCHMARK(.name = "thread-create", .set = "core",
 	  .summary = "Create a thread, until it or its parent runs", .revision = 1, .samples = 5000,
-	  .count_samples = 32, .setup = make_stack, .sample = time_thread_create);
+	  .count_samples = 320, .setup = make_stack, .sample = time_thread_create);
 
 /* A thread that returns to userspace with its rseq area gone is killed. libc keeps that in the
  * heap. */
@@ -166,7 +166,7 @@ static void time_fork(struct run *run)
 }
 
 BENCHMARK(.name = "fork", .set = "core", .summary = "Fork, until the child or the parent runs",
-	  .revision = 3, .samples = 2000, .count_samples = 32, .setup = make_mappings,
+	  .revision = 3, .samples = 2000, .count_samples = 320, .setup = make_mappings,
 	  .sample = time_fork);
 
 BENCHMARK(.name = "big-fork", .set = "core", .summary = "Fork with many separate mappings",
@@ -223,5 +223,5 @@ static void time_exec(struct run *run)
 }
 
 BENCHMARK(.name = "exec", .set = "extra", .summary = "Start a program that exits, and wait for it",
-	  .revision = 1, .samples = 1000, .count_samples = 16, .setup = make_program,
+	  .revision = 1, .samples = 1000, .count_samples = 320, .setup = make_program,
 	  .sample = time_exec);

@@ -81,10 +81,10 @@ static void time_epoll(struct run *run)
 	BENCHMARK(.name = prefix #call, .set = "core", .summary = #call " on ready sockets", \
 		  .revision = 1, .size_unit = "sockets", .memory_per_size = PAGE,            \
 		  .setup = (prepare), .sample = time_##call, __VA_ARGS__)
-#define READINESS_SIZES(call, prepare)                                                  \
-	READINESS("", call, prepare, .size = 10, .samples = 10000, .count_samples = 32, \
-		  .shortest_ns = 200);                                                  \
-	READINESS("big-", call, prepare, .size = 1000, .samples = 5000, .count_samples = 8)
+#define READINESS_SIZES(call, prepare)                                                   \
+	READINESS("", call, prepare, .size = 10, .samples = 10000, .count_samples = 512, \
+		  .shortest_ns = 200);                                                   \
+	READINESS("big-", call, prepare, .size = 1000, .samples = 5000, .count_samples = 320)
 
 READINESS_SIZES(select, prepare_select);
 READINESS_SIZES(poll, open_sockets);

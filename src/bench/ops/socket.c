@@ -41,6 +41,31 @@ static void send_when_asked(void)
 	put_byte(reply[1]);
 }
 
+/*
+ * A long message takes blocks of up to eight pages. Whether the allocator must split larger ones
+ * for it, and merge them again, depends on what ran before. So leave it free blocks of every size
+ * that cannot merge, as a machine has that has run for a while: take them in pairs, and free one.
+ */
+static void scatter_free_pages(void)
+{
+	enum { LARGEST = 8 * PAGE, BLOCKS = 5 };
+	char *block = touched_memory(LARGEST);
+	int held[LARGEST / PAGE + 1];
+
+	for (long size = LARGEST; size >= PAGE; size /= 2) {
+		int kept[2], freed[2];
+
+		check(sys(SYS_socketpair, AF_UNIX, SOCK_STREAM, 0, kept), "UNIX socket");
+		check(sys(SYS_socketpair, AF_UNIX, SOCK_STREAM, 0, freed), "UNIX socket");
+		for (int i = 0; i < 2 * BLOCKS; i++)
+			sys(SYS_sendto, i % 2 ? freed[0] : kept[0], block, size, MSG_DONTWAIT, 0,
+			    0);
+		held[size / PAGE] = freed[1];
+	}
+	for (long pages = 1; pages <= LARGEST / PAGE; pages *= 2)
+		close(held[pages]);
+}
+
 static void connect_peer(struct run *run, void (*peer)(void))
 {
 	bytes = run->size;
@@ -52,6 +77,11 @@ static void connect_peer(struct run *run, void (*peer)(void))
 		skip("%ld bytes do not fit a socket's buffer (net.core.wmem_default)", bytes);
 	receive_message(ends[1]);
 	start_partner(peer);
+	if (run->clock == CLOCK_KIND_ICOUNT && bytes > PAGE) {
+		/* The partner's first steps take pages too. */
+		usleep(1000);
+		scatter_free_pages();
+	}
 }
 
 static void prepare_send(struct run *run)
@@ -83,10 +113,10 @@ static void time_recv(struct run *run)
 		  .size = (length), .size_unit = "bytes", .memory_per_size = 4, .samples = 10000, \
 		  .count_samples = (counted), .setup = prepare_##call, .sample = time_##call)
 
-MESSAGE("", send, "Send a message on a UNIX socket", 1, 32);
-MESSAGE("big-", send, "Send a message on a UNIX socket", 96000, 8);
-MESSAGE("", recv, "Receive a waiting message from a UNIX socket", 1, 32);
-MESSAGE("big-", recv, "Receive a waiting message from a UNIX socket", 96000, 8);
+MESSAGE("", send, "Send a message on a UNIX socket", 1, 512);
+MESSAGE("big-", send, "Send a message on a UNIX socket", 96000, 320);
+MESSAGE("", recv, "Receive a waiting message from a UNIX socket", 1, 512);
+MESSAGE("big-", recv, "Receive a waiting message from a UNIX socket", 96000, 320);
 
 static void echo(void)
 {
@@ -128,4 +158,4 @@ static void time_round_trip(struct run *run)
 
 BENCHMARK(.name = "tcp-loopback", .set = "extra",
 	  .summary = "One byte there and back over TCP on loopback", .revision = 1, .samples = 5000,
-	  .count_samples = 32, .setup = connect_loopback, .sample = time_round_trip);
+	  .count_samples = 512, .setup = connect_loopback, .sample = time_round_trip);

@@ -38,7 +38,7 @@ static void time_round_trip(struct run *run)
 
 BENCHMARK(.name = "context-switch", .set = "core",
 	  .summary = "One byte there and back through two pipes: two switches", .revision = 1,
-	  .samples = 10000, .count_samples = 64, .setup = start_echo, .sample = time_round_trip);
+	  .samples = 10000, .count_samples = 512, .setup = start_echo, .sample = time_round_trip);
 
 static void echo_from_other_cpu(void)
 {
@@ -55,7 +55,7 @@ static void start_remote_echo(struct run *run)
 
 BENCHMARK(.name = "cross-cpu-wakeup", .set = "extra",
 	  .summary = "The same round trip between two CPUs: two wake-ups", .revision = 1,
-	  .two_cpus = true, .samples = 5000, .count_samples = 32, .setup = start_remote_echo,
+	  .two_cpus = true, .samples = 5000, .count_samples = 512, .setup = start_remote_echo,
 	  .sample = time_round_trip);
 
 static void time_pipe(struct run *run)
@@ -67,7 +67,7 @@ static void time_pipe(struct run *run)
 }
 
 BENCHMARK(.name = "pipe", .set = "extra", .summary = "Write a byte to a pipe and read it back",
-	  .revision = 1, .samples = 10000, .count_samples = 32, .shortest_ns = 200,
+	  .revision = 1, .samples = 10000, .count_samples = 512, .shortest_ns = 200,
 	  .setup = make_pipes, .sample = time_pipe);
 
 static inline void hand_over(int from, int to)
@@ -104,7 +104,7 @@ static void time_futex(struct run *run)
 }
 
 BENCHMARK(.name = "futex", .set = "extra", .summary = "Wake a process by futex and be woken by it",
-	  .revision = 1, .samples = 10000, .count_samples = 64, .setup = start_futex_partner,
+	  .revision = 1, .samples = 10000, .count_samples = 512, .setup = start_futex_partner,
 	  .sample = time_futex);
 
 static void time_yield(struct run *run)
@@ -114,5 +114,5 @@ static void time_yield(struct run *run)
 }
 
 BENCHMARK(.name = "yield", .set = "extra", .summary = "Yield with nothing else to run",
-	  .revision = 1, .samples = 10000, .count_samples = 32, .shortest_ns = 200,
+	  .revision = 1, .samples = 10000, .count_samples = 512, .shortest_ns = 200,
 	  .sample = time_yield);

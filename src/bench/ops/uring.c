@@ -44,9 +44,9 @@ static inline void complete(unsigned int count, long wanted)
 	}
 }
 
-#define URING(suffix, text, prepare, time, ...)                                                \
-	BENCHMARK(.name = "uring-" suffix, .set = "uring", .summary = (text), .revision = 1,   \
-		  .samples = 10000, .count_samples = 32, .setup = (prepare), .sample = (time), \
+#define URING(suffix, text, prepare, time, ...)                                                 \
+	BENCHMARK(.name = "uring-" suffix, .set = "uring", .summary = (text), .revision = 1,    \
+		  .samples = 10000, .count_samples = 512, .setup = (prepare), .sample = (time), \
 		  __VA_ARGS__)
 
 static void prepare_nop(struct run *run)

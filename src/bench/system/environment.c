@@ -49,6 +49,22 @@ static json_t *chosen(const char *path)
 	return json_text(text);
 }
 
+/* The banner is "Linux version RELEASE (BUILDER) (COMPILER, LINKER) BUILD". */
+static json_t *compiler(void)
+{
+	char banner[TEXT_SIZE], *start, *end;
+
+	sysfile_read("/proc/version", banner, sizeof(banner));
+	start = strstr(banner, ") (");
+	if (!start)
+		return json_string("");
+	end = start += strlen(") (");
+	for (int depth = 0; *end && (depth || !strchr(",)", *end)); end++)
+		depth += (*end == '(') - (*end == ')');
+	*end = '\0';
+	return json_text(start);
+}
+
 static json_t *mitigations(void)
 {
 	DIR *folder = opendir(CPU_DIR "vulnerabilities");
@@ -117,6 +133,7 @@ json_t *describe_environment(const struct harness *harness)
 #define PUT(key, value) json_object_set_new(all, key, value)
 	PUT("release", json_text(names.release));
 	PUT("build", json_text(names.version));
+	PUT("compiler", compiler());
 	PUT("cmdline", line("/proc/cmdline"));
 	PUT("boot_id", line("/proc/sys/kernel/random/boot_id"));
 	PUT("mitigations", mitigations());

@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 from kerndrift_analysis.base.text import plural, printable
@@ -29,45 +29,57 @@ def duration(seconds: float) -> str:
 
 
 class Progress:
-    """Follows one batch of boots, in units of work that take about equally long."""
+    """Follows a command's boots, in units of work that take about equally long."""
 
-    def __init__(self, title: str, boots: int, work: float, bar: "Bar | None") -> None:
-        self._title, self._boots, self._work, self._bar = title, boots, work, bar
-        self._finished, self._done = 0, 0.0
-        self._since = time.monotonic()
+    def __init__(self) -> None:
+        self._title, self._is_open = "", False
+        self._boots = self._finished = 0
+        self._work = self._done = self._seconds = self._since = 0.0
         self._lock = threading.Lock()
-        self._task = bar.add_task(printable(title), total=work) if bar else None
+        self._bar: Bar | None = None
 
     def _left(self) -> str:
         if not self._done or self._finished == self._boots:
             return ""
-        seconds = (time.monotonic() - self._since) * max(0, self._work / self._done - 1)
-        return f", about {duration(seconds)} left"
+        spent = self._seconds + time.monotonic() - self._since
+        return f", about {duration(spent * max(0, self._work / self._done - 1))} left"
 
     def advance(self, work: float, finished: str = "") -> None:
         with self._lock:
             self._done += work
             self._finished += bool(finished)
-            count = f"{self._finished}/{self._boots}"
-            if self._bar and self._task is not None:
+            count = f"{self._finished}{' of at least ' if self._is_open else '/'}{self._boots}"
+            if self._bar:
                 text = printable(f"{self._title}: {count} boots{self._left()}")
-                self._bar.update(self._task, completed=self._done, description=text)
+                self._bar.update(self._bar.task_ids[0], completed=self._done, description=text)
             elif finished:
-                say(f"  {count} {finished}{self._left()}")
+                say(f"  {count}{':' * self._is_open} {finished}{self._left()}")
+
+    @contextmanager
+    def adding(self, title: str, boots: int, work: float, is_open: bool) -> Iterator[None]:
+        """Show a further batch. `is_open` says that its results may call for more."""
+        is_first, self._title, self._is_open = title != self._title, title, is_open
+        self._boots, self._work = self._boots + boots, self._work + work
+        self._since = time.monotonic()
+        if not sys.stderr.isatty() and is_first:
+            say(
+                f"{title}: {plural(boots, 'boot')}" + ", and more if a verdict needs them" * is_open
+            )
+        try:
+            with _bar() if sys.stderr.isatty() else nullcontext() as self._bar:
+                if self._bar:
+                    self._bar.add_task(printable(title), total=self._work)
+                    self.advance(0)
+                yield
+        finally:
+            self._seconds += time.monotonic() - self._since
 
 
-@contextmanager
-def follow(title: str, boots: int, work: float) -> Iterator[Progress]:
-    if not sys.stderr.isatty():
-        say(f"{title}: {plural(boots, 'boot')}")
-        yield Progress(title, boots, work, None)
-        return
-
+def _bar() -> "Bar":
     from rich.console import Console
     from rich.progress import BarColumn, TextColumn
     from rich.progress import Progress as Bar
 
     columns = BarColumn(bar_width=20), TextColumn("{task.description}", markup=False)
     # Redrawing seldom keeps the driver out of a timed boot's way.
-    with Bar(*columns, console=Console(stderr=True), transient=True, refresh_per_second=1) as bar:
-        yield Progress(title, boots, work, bar)
+    return Bar(*columns, console=Console(stderr=True), transient=True, refresh_per_second=1)

@@ -10,7 +10,9 @@ from pathlib import Path
 from msgspec import structs
 
 from kerndrift_analysis.base.errors import InputError, WorkError
-from kerndrift_analysis.compare.verdicts import Cell, compare_run
+from kerndrift_analysis.compare.cell_text import WAITING
+from kerndrift_analysis.compare.verdicts import Cell, compare_run, of_waiting
+from kerndrift_analysis.formats.metrics import WAITED
 from kerndrift_analysis.formats.records import Kernel
 from kerndrift_analysis.search.bisection import Bisection, FoundStep
 
@@ -19,6 +21,7 @@ from ..kernels.build.repo import Repo, open_repo
 from ..kernels.sources import git
 from ..run import resolve, runfolder
 from ..search import session
+from ..search.prober import COST
 from ..spec import configs
 from ..spec.plan import Plan
 from ..workloads import payload
@@ -61,7 +64,8 @@ def _with_configs(kernel: str, suspect: Suspect) -> str:
 
 
 def _effect(suspect: Suspect, cell: Cell) -> Effect:
-    assert cell.unit and cell.base_value and cell.new_value and cell.change is not None
+    assert cell.unit and cell.change is not None
+    assert cell.base_value is not None and cell.new_value is not None
     return Effect(
         series=suspect.series,
         benchmark=suspect.benchmark,
@@ -73,8 +77,11 @@ def _effect(suspect: Suspect, cell: Cell) -> Effect:
     )
 
 
-def _cost(regression: Regression, series: str, benchmark: str) -> float | None:
-    own = (e.change for e in regression.effects if (e.series, e.benchmark) == (series, benchmark))
+def _cost(regression: Regression, series: str, benchmark: str, waiting: bool) -> float | None:
+    wanted = series, benchmark, waiting
+    own = (
+        e.change for e in regression.effects if (e.series, e.benchmark, e.unit == WAITING) == wanted
+    )
     return max(own, default=None)
 
 
@@ -114,7 +121,7 @@ class Case:
         standing = list(self._standing())
         shares = {suspect.key: self._shares(standing, suspect) for suspect in self.suspects}
         for suspect in self.suspects:
-            change = apparent(suspect.good, suspect.bad, suspect.benchmark) or 0
+            change = apparent(suspect.good, suspect.bad, suspect.benchmark, suspect.waiting) or 0
             if shares[suspect.key] and not self._exceeds(change, shares[suspect.key]):
                 self.outcomes[suspect.key] = "known"
         opened = []
@@ -163,7 +170,9 @@ class Case:
     def _shares(standing: list[Regression], suspect: Suspect) -> dict[str, float]:
         shares: dict[str, float] = {}
         for known in standing:
-            if (cost := _cost(known, suspect.series, suspect.benchmark)) is not None:
+            if (
+                cost := _cost(known, suspect.series, suspect.benchmark, suspect.waiting)
+            ) is not None:
                 cause = known.patch_id or known.id
                 shares[cause] = max(cost, shares.get(cause, 0))
         return shares
@@ -198,7 +207,9 @@ class Case:
             lock = structs.replace(lock, plan=plan.table())
             run = runfolder.run_plan(plan, self._folder("pair", plan), self.options, lock)
             cells = {cell.benchmark: cell for cell in compare_run(run).comparisons}
-            yield from ((suspect, cells[suspect.benchmark]) for suspect in own)
+            for suspect in own:
+                cell = cells[suspect.benchmark]
+                yield suspect, of_waiting(cell) if suspect.waiting else cell
 
     def _explain(self, opened: list[_Open]) -> None:
         """Bisect the worst slowdown, take out of all what its culprit does to them, and repeat."""
@@ -255,9 +266,15 @@ class Case:
 
     def _bisect(self, suspect: Suspect, every: bool) -> tuple[Bisection, dict[str, Kernel], str]:
         plan = self._plan(suspect.good.pinned, suspect.bad.pinned, [suspect.benchmark])
-        folder, started = self._folder("bisect-all" if every else "bisect", plan), time.monotonic()
+        what = "bisect" + "-all" * every + f"-{WAITED}" * suspect.waiting
+        folder, started = self._folder(what, plan), time.monotonic()
         try:
-            with session.opened(plan, folder, self.options, None) as (prober, good, bad):
+            metric = WAITED if suspect.waiting else COST
+            with session.opened(plan, folder, self.options, None, metric=metric) as (
+                prober,
+                good,
+                bad,
+            ):
                 deadline = started + self.budget.seconds
                 result = session.bisect(
                     prober, good, bad, self.budget.boots, every, deadline=deadline
@@ -317,7 +334,8 @@ class Case:
         known.effects += [
             effect
             for effect in regression.effects
-            if effect.change > (_cost(known, effect.series, effect.benchmark) or 0)
+            if effect.change
+            > (_cost(known, effect.series, effect.benchmark, effect.unit == WAITING) or 0)
         ]
 
 
@@ -327,7 +345,8 @@ def _size(one: _Open) -> float:
 
 def _command(suspect: Suspect) -> str:
     ends = "--good", suspect.good.pinned, "--bad", suspect.bad.pinned
-    return shlex.join(["kerndrift", "bisect", suspect.benchmark, *ends, "--all", "--plan", "PLAN"])
+    flags = ["--metric", WAITED] * suspect.waiting + ["--all", "--plan", "PLAN"]
+    return shlex.join(["kerndrift", "bisect", suspect.benchmark, *ends, *flags])
 
 
 def _unexplained(one: _Open) -> Effect:

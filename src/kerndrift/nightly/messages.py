@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from kerndrift_analysis.base.text import figure, limited, operand, percent, printable
+from kerndrift_analysis.compare.cell_text import WAITING
 
 from .ledger import Regression
 from .outbox import Announcement
@@ -29,7 +30,10 @@ def _text(subject: str, lines: Iterable[str]) -> str:
 def headline(regression: Regression) -> str:
     worst = max(regression.effects, key=lambda effect: effect.change)
     others = len({effect.benchmark for effect in regression.effects}) - 1
-    what = f"{worst.benchmark} {percent(worst.change)}" + f" and {others} more" * bool(others)
+    waiting = " in waiting" * (worst.unit == WAITING)
+    what = f"{worst.benchmark} {percent(worst.change)}{waiting}" + f" and {others} more" * bool(
+        others
+    )
     if regression.commit:
         cause = f'since commit {regression.commit[:12]} ("{regression.subject}")'
     else:

@@ -11,8 +11,9 @@ from msgspec import Struct, structs
 from kerndrift_analysis.base import errors
 from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.base.files import write_json
-from kerndrift_analysis.compare import verdicts
+from kerndrift_analysis.compare import floors, verdicts
 from kerndrift_analysis.compare.sides import Side
+from kerndrift_analysis.formats.metrics import WAITED
 from kerndrift_analysis.formats.nights import NIGHT_NAME, NIGHTS_FOLDER, Measured, Night, folder_of
 from kerndrift_analysis.formats.records import FAILURES, FORMAT, Lock
 from kerndrift_analysis.formats.runs import LOCK_NAME, Run, read_stored
@@ -184,16 +185,30 @@ def _with_figures(night: Night, run: Run) -> Night:
         if not (side := sides.get(role.name)) or not side.variant.kernel:
             return role
         figures = {name: _figures(side, name, metric) for name, metric in metrics.items()}
+        waited = {name: _waits(side, name) for name, values in figures.items() if values}
         return Measured(
             name=role.name,
             pinned=following.pinned(side.variant),
             sha256=side.variant.kernel.sha256,
             figures={name: values for name, values in figures.items() if values},
+            waited={name: values for name, values in waited.items() if any(values)},
         )
 
+    every = {
+        name: [s.measured[name] for s in sides.values() if s.measured[name].good]
+        for name in metrics
+    }
+    averaged = any(True in one.averaged for own in every.values() for one in own)
+    known = {
+        name: floors.widest(*(one.floor for one in own)) for name, own in every.items() if averaged
+    }
+    steps = {name: max(one.step for one in every[name]) for name in known}
     return Night(
         name=night.name,
         counted=counted,
+        averaged=averaged,
+        floors={name: floor.share for name, floor in known.items() if floor.measured},
+        steps={name: round(step, 3) for name, step in steps.items() if step},
         machine=_machine(run),
         units=units,
         revisions=revisions,
@@ -217,6 +232,10 @@ def _figures(side: Side, benchmark: str, metric: str) -> tuple[float, ...]:
         return ()
     values = tuple(r.metrics[metric].value for r in results if metric in r.metrics)
     return values if all(values) else ()
+
+
+def _waits(side: Side, benchmark: str) -> tuple[float, ...]:
+    return tuple(r.metrics[WAITED].value for r in side.results(benchmark) if WAITED in r.metrics)
 
 
 def _machine(run: Run) -> dict[str, str]:

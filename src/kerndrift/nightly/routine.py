@@ -9,6 +9,7 @@ from msgspec import Struct, structs
 
 from kerndrift_analysis import history as histories
 from kerndrift_analysis.base.errors import InputError
+from kerndrift_analysis.compare.cell_text import WAITING
 from kerndrift_analysis.formats.nights import NIGHTS_FOLDER, Night
 from kerndrift_analysis.formats.records import FORMAT
 
@@ -17,7 +18,7 @@ from ..kernels import Options
 from ..spec.plan import Plan
 from . import following, ledger, messages, night, outbox
 from .investigation import Budget, Case, kernel_of
-from .ledger import Ledger, Regression
+from .ledger import Effect, Ledger, Regression
 from .outbox import Announcement
 from .suspects import Suspect, Suspects, apparent
 
@@ -202,9 +203,11 @@ def _note_what_is_gone(known: Ledger, last: Night, threshold: float) -> bool:
     """With no patch-id to go by, a branch's regression counts as the same until it goes away."""
     branches = {series.name: series for series in last.series}
 
-    def lasts(series: str, benchmark: str) -> bool:
-        own = branches.get(series)
-        change = apparent(own.base, own.head, benchmark) if own and own.base else None
+    def lasts(effect: Effect) -> bool:
+        own, waiting = branches.get(effect.series), effect.unit == WAITING
+        change = (
+            apparent(own.base, own.head, effect.benchmark, waiting) if own and own.base else None
+        )
         return change is None or change >= threshold / 2
 
     gone = [
@@ -212,7 +215,7 @@ def _note_what_is_gone(known: Ledger, last: Night, threshold: float) -> bool:
         for regression in known.regressions
         if regression.kind == "branch"
         and not (regression.patch_id or regression.gone)
-        and not any(lasts(effect.series, effect.benchmark) for effect in regression.effects)
+        and not any(map(lasts, regression.effects))
     ]
     for regression in gone:
         regression.gone = True

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import median
 
@@ -10,9 +10,11 @@ from msgspec import structs
 
 from kerndrift_analysis import history
 from kerndrift_analysis.base.groups import grouped
+from kerndrift_analysis.compare.cell_text import WAITING
 from kerndrift_analysis.formats.nights import Measured, Night, Series
 from kerndrift_analysis.history.findings import Finding
-from kerndrift_analysis.stats.decide import Rule, decide
+from kerndrift_analysis.history.stretches import floor_in
+from kerndrift_analysis.stats.decide import Rule, decide, decide_waits
 
 from ..search.bisect.spaces import version_of
 from .ledger import Ledger, id_of
@@ -32,10 +34,13 @@ class Suspect:
     night: str
     good: Measured
     bad: Measured
+    waiting: bool = False
+    """It is accused of waiting longer, and not of doing more."""
 
     @property
     def key(self) -> str:
-        return id_of(self.series, self.benchmark, self.good.sha256, self.bad.sha256)
+        kernels = self.good.sha256, self.bad.sha256
+        return id_of(self.series, self.benchmark, *kernels, *[WAITING] * self.waiting)
 
 
 def _upstream(night: Night) -> Night:
@@ -44,8 +49,10 @@ def _upstream(night: Night) -> Night:
     return structs.replace(night, series=tuple(series))
 
 
-def apparent(good: Measured, bad: Measured, benchmark: str) -> float | None:
+def apparent(good: Measured, bad: Measured, benchmark: str, waiting: bool = False) -> float | None:
     old, new = good.figures.get(benchmark), bad.figures.get(benchmark)
+    if old and new and waiting:
+        return decide_waits(good.waits(benchmark), bad.waits(benchmark), median(old), Rule()).change
     return median(new) / median(old) - 1 if old and new else None
 
 
@@ -83,12 +90,19 @@ class Suspects:
         kind: str, finding: Finding, old: tuple[Night, Series], new: tuple[Night, Series]
     ) -> Suspect:
         return Suspect(
-            kind, finding.series, finding.benchmark, new[0].name, old[1].head, new[1].head
+            kind,
+            finding.series,
+            finding.benchmark,
+            new[0].name,
+            old[1].head,
+            new[1].head,
+            finding.unit == WAITING,
         )
 
     def creep(self, ledger: Ledger) -> Iterator[Suspect]:
         """Yield what has added up since the last step or announcement, each bit too small."""
-        for (series, benchmark), findings in self._findings.items():
+        for (series, benchmark), every in self._findings.items():
+            findings = [finding for finding in every if finding.unit != WAITING]
             steps = [f for f in findings if f.kind == "step" and abs(f.change) >= self._threshold]
             if not any(f.verdict == "slower" for f in findings if f not in steps):
                 continue
@@ -127,15 +141,26 @@ class Suspects:
         rule = Rule(self._margin, len(series.head.figures))
         for benchmark in sorted(series.head.figures.keys() & good.figures.keys()):
             figures = good.figures[benchmark], series.head.figures[benchmark]
-            found = decide(*figures, rule, counts=night.counted)
-            # The night spent its boots on the reference, so a large change may still be open.
-            likely = found.verdict == "inconclusive" and found.change > self._margin
-            if (found.verdict == "slower" or likely) and found.change >= self._threshold:
-                yield Suspect(kind, series.name, benchmark, night.name, good, series.head)
+            own = replace(rule, floor=floor_in(night, benchmark))
+            step, waits = (
+                night.steps.get(benchmark, 0),
+                (good.waits(benchmark), series.head.waits(benchmark)),
+            )
+            judged = {False: decide(*figures, own, counts=night.counted, step=step)}
+            if any(waits[0] + waits[1]):
+                judged[True] = decide_waits(*waits, median(figures[0]), rule)
+            for waiting, found in judged.items():
+                # The night spent its boots on the reference, so a large change may still be open.
+                likely = found.verdict == "inconclusive" and found.change > self._margin
+                if (found.verdict == "slower" or likely) and found.change >= self._threshold:
+                    yield Suspect(
+                        kind, series.name, benchmark, night.name, good, series.head, waiting
+                    )
 
 
 def _terms(night: Night, series: Series, benchmark: str) -> tuple[object, ...]:
-    return series.reference.sha256, night.units.get(benchmark), night.revisions.get(benchmark)
+    method = night.averaged, night.units.get(benchmark), night.revisions.get(benchmark)
+    return series.reference.sha256, *method
 
 
 def _line_before(series: Series, night: Night, before: Night) -> Series | None:

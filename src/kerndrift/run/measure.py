@@ -1,6 +1,7 @@
 """The one way to boot: batches of requests in, records out."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 from kerndrift_analysis.formats.records import Boot, Request
@@ -20,6 +21,7 @@ class Measurer:
         self._records = BootFiles(folder)
         self._executor = executors.get(lab.executor)(self._records, lab)
         self._seen: set[str] = set()
+        self._progress = progress.Progress()
 
     def __enter__(self) -> "Measurer":
         return self
@@ -51,8 +53,11 @@ class Measurer:
             if other and key == key_of(other) and (other.variant.name, other.seed) in turns:
                 self._records.discard(key)
 
-    def measure(self, requests: Sequence[Request], title: str) -> list[Boot]:
-        """Return a record for each request. Timed ones run alone, in the order given."""
+    def measure(self, requests: Sequence[Request], title: str, is_open: bool = False) -> list[Boot]:
+        """Return a record for each request. Timed ones run alone, in the order given.
+
+        `is_open` says that more may be asked for afterwards.
+        """
         keys = [key_of(request) for request in requests]
         asked = dict(zip(keys, requests, strict=True))
         boots: dict[str, Boot] = {}
@@ -68,10 +73,13 @@ class Measurer:
         missing = lacking()
         if boots:
             progress.say(f"{title}: {len(boots)} of {len(asked)} boots are known already")
-        for exclusive in (True, False):
-            batch = [r for r in missing if _boot.is_timed(r) == exclusive]
-            if batch:
-                self._executor.perform(batch, title, exclusive)
+        work = sum(sum(_boot.work(request)) for request in missing)
+        with (
+            self._progress.adding(title, len(missing), work, is_open) if missing else nullcontext()
+        ):
+            for exclusive in (True, False):
+                if batch := [r for r in missing if _boot.is_timed(r) == exclusive]:
+                    self._executor.perform(batch, self._progress, exclusive)
         left = lacking()
         assert not left
         return [boots[key] for key in keys]

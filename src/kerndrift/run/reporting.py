@@ -19,7 +19,7 @@ from kerndrift_analysis.report import document, html, markdown
 from ..host.progress import say
 from ..kernels import store
 from ..spec import causes
-from . import reproducing, runfolder
+from . import reproducing
 
 REPORT_NAME = "report.html"
 FIGURES = {
@@ -33,7 +33,7 @@ FIGURES = {
 def kconfig_of(folder: Path | None, kernel: Kernel | None) -> str | None:
     if not kernel or not kernel.sha256.isalnum():
         return None
-    if folder and (kept := runfolder.kconfig_path(folder, kernel)).is_file():
+    if folder and (kept := runs.kconfig_path(folder, kernel)).is_file():
         return kconfig.read(kept)
     return store.kconfig(kernel)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from kerndrift_analysis.compare.verdicts import Cell, compare_run
 from kerndrift_analysis.formats.records import Boot, Lock, Request, Task, Variant
 from kerndrift_analysis.formats.runs import Run
+from kerndrift_analysis.stats.decide import Rule, seeds_for_exactness
 
 from .. import targets
 from ..host.digests import key_of
@@ -54,6 +55,8 @@ def _interleaved(by_variant: list[list[Request]]) -> list[Request]:
 def first_round(lock: Lock, plan: Plan) -> list[Request]:
     mixed = len({variant.target for variant in lock.variants}) > 1
     rebooted = [variant for variant in lock.variants if manual_reboots.by_hand(variant, plan)]
+    commands = [task for task in lock.benchmarks if task.program and task.program.run]
+    seeds = seeds_for_exactness(Rule(comparisons=len(lock.variants) * len(lock.benchmarks)))
 
     def requests(variant: Variant) -> list[Request]:
         usual = targets.get(variant.target).first_boots
@@ -62,14 +65,20 @@ def first_round(lock: Lock, plan: Plan) -> list[Request]:
         elif rebooted:
             usual = _BOOTS_BETWEEN_REBOOTS
         boots = plan.boots or min(usual, plan.max_boots or usual)
-        return [request_for(lock, variant, lock.benchmarks, plan.seed, n) for n in range(boots)]
+        found = [request_for(lock, variant, lock.benchmarks, plan.seed, n) for n in range(boots)]
+        # No floor is known for a user's own command, so its seeds must show its spread.
+        if commands and not plan.boots and targets.get(variant.target).counts:
+            further = range(boots, min(seeds, plan.max_boots or seeds))
+            found += [request_for(lock, variant, commands, plan.seed, n) for n in further]
+        return found
 
     return _interleaved([requests(v) for v in lock.variants if v in rebooted or not v.unavailable])
 
 
 def _is_trifle(cell: Cell, lock: Lock, plan: Plan) -> bool:
     """Whether settling this count would take much of the run's time, over next to nothing."""
-    if plan.max_boots or len(lock.benchmarks) == 1 or abs(cell.change or 0) >= _TRIFLE:
+    size = max(abs(cell.change or 0), abs(cell.waited.change) if cell.waited else 0)
+    if plan.max_boots or len(lock.benchmarks) == 1 or size >= _TRIFLE:
         return False
     declared = next(catalog.declared(t) for t in lock.benchmarks if t.name == cell.benchmark)
     return declared.external or declared.size * declared.memory_per_size > _BULKY_BYTES
@@ -127,7 +136,11 @@ def next_round(run: Run, plan: Plan) -> list[Request]:
         cell
         for cell in cells
         if (cell.more_boots or (plan.time_budget and cell.verdict == "inconclusive"))
-        and not (cell.modelled and cell.verdict == "faster")
+        and not (
+            cell.modelled
+            and cell.verdict == "faster"
+            and not (cell.waited and cell.waited.more_boots)
+        )
     )
     for cell in sorted(open_cells, key=lambda c: -abs(c.change or 0)):
         target = targets.get(variants[cell.new].target)
@@ -190,12 +203,12 @@ def complete(lock: Lock, plan: Plan, measurer: Measurer, folder: Path) -> Run:
     Started again, it asks for the same boots in the same order, and so finds the finished ones.
     """
     boots: list[Boot] = []
-    requests, title = first_round(lock, plan), "Measuring"
+    requests = first_round(lock, plan)
     while True:
         possible = _possible(requests, lock, plan, measurer)
-        boots += measurer.measure(possible, title)
+        boots += measurer.measure(possible, "Measuring", is_open=not plan.boots)
         run = Run(lock, tuple(boots), folder)
-        requests, title = next_round(run, plan), "Settling close calls"
+        requests = next_round(run, plan)
         if not requests or not possible:
             measurer.drop_replaced(boots)
             return run

@@ -14,8 +14,8 @@ import msgspec
 from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.base.text import shell_path
-from kerndrift_analysis.formats.records import Kernel, Lock
-from kerndrift_analysis.formats.runs import BOOTS_FOLDER, LOCK_NAME, Run, read_stored
+from kerndrift_analysis.formats.records import Lock
+from kerndrift_analysis.formats.runs import BOOTS_FOLDER, LOCK_NAME, Run, kconfig_path, read_stored
 
 from ..host import cache, digests, locks, progress
 from ..kernels import Options, store
@@ -25,7 +25,6 @@ from . import resolve, rounds
 from .measure import Measurer
 
 RESULTS = Path("results")
-KCONFIGS_FOLDER = "kconfigs"
 _reserved: list[Path] = []
 
 
@@ -102,12 +101,7 @@ def stored_lock(folder: Path, plan: Plan) -> Lock | None:
     return lock
 
 
-def kconfig_path(folder: Path, kernel: Kernel) -> Path:
-    name = f"{kernel.build.kconfig_sha256}.config" if kernel.build else f"{kernel.sha256}.config.gz"
-    return folder / KCONFIGS_FOLDER / Path(name).name
-
-
-def _keep_kconfigs(lock: Lock, folder: Path) -> None:
+def keep_kconfigs(lock: Lock, folder: Path) -> None:
     """Keep them in the run, which may be read where the cache does not have its kernels."""
     for kernel in {variant.kernel for variant in lock.variants}:
         if kernel and not kernel.failure and (text := store.kconfig(kernel)):
@@ -136,7 +130,7 @@ def _run_plan(plan: Plan, folder: Path, options: Options, resolved: Lock | None)
         # Boots are filed under their request's JSON, so a first run must see the very values that
         # a resumed one will read: 0 comes back as 0.0.
         lock = stored or read_stored(folder / LOCK_NAME, Lock)
-        _keep_kconfigs(lock, folder)
+        keep_kconfigs(lock, folder)
         measurer = Measurer(folder / BOOTS_FOLDER, plan.lab)
         try:
             with measurer:

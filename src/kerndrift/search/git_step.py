@@ -17,6 +17,7 @@ from ..run import runfolder
 from ..spec.plan import Plan
 from . import session
 from .bisect.bisector import TIMED_BUDGET
+from .bisect.choosing import by_the_larger_change
 from .oracle import Answer, Oracle
 from .points import Point
 
@@ -40,7 +41,12 @@ def end(role: str, given: str | None) -> str:
 
 
 def judge(
-    plan: Plan, model: Model | None, options: Options, out: Path | None, command: str
+    plan: Plan,
+    model: Model | None,
+    options: Options,
+    out: Path | None,
+    command: str,
+    metric: str = "",
 ) -> tuple[str, Answer, float | None]:
     """Return the commit, the answer and its figure. `command` tells one search from another."""
     repo = open_repo(".")
@@ -48,17 +54,22 @@ def judge(
     started = [path.stat().st_mtime for path in repo.git_dir.glob("BISECT_START")]
     key = key_of([plan.variants, started or repo.find("HEAD"), command])
     place = nullcontext(out) if out else runfolder.cached(cache_dir() / "bisect-steps" / key)
-    with place as folder, session.opened(plan, folder, options, model) as (prober, good, bad):
+    with place as folder, session.opened(plan, folder, options, model, metric=metric) as ends:
+        prober, good, bad = ends
         commit = repo.find("BISECT_HEAD") or repo.commit("HEAD")
         point = Point(f"git:{repo.path}@{commit}", good.change)
-        oracle = prober.oracle(Oracle[Point], None, TIMED_BUDGET)
+        prober, oracle, _ = by_the_larger_change(
+            prober, lambda one: one.oracle(Oracle[Point], None, TIMED_BUDGET), good, bad
+        )
         decision = oracle.differ(good, bad)
         if not decision or decision.verdict not in ("slower", "faster"):
             found = f"are {decision.verdict}" if decision else "do not both build and boot"
             raise InputError(f"the ends {found}, so no commit can be judged. Choose other ends.")
         answer = oracle.side(point, good, bad)
-    value = None if answer == "skip" else oracle.level(point)
-    measured = f": {figure(value)} {prober.unit}" if value else ""
-    levels = f"good is {figure(decision.base)}, bad {figure(decision.new)}"
+    value = None if answer == "skip" else oracle.level(point) - prober.work
+    measured = f": {figure(value)} {prober.unit}" if value is not None else ""
+    levels = (
+        f"good is {figure(decision.base - prober.work)}, bad {figure(decision.new - prober.work)}"
+    )
     say(f"{repo.describe(commit)} is {answer}{measured} ({levels})")
     return commit, answer, value

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from typing import Generic, Literal, TypeVar
 
-from kerndrift_analysis.stats.decide import Decision, Rule, decide, nearer
+from kerndrift_analysis.stats.decide import QUARTILE, Decision, Floor, Rule, decide, nearer
 
 P = TypeVar("P", bound=Hashable)
 Answer = Literal["good", "bad", "skip", "undecided"]
@@ -30,17 +30,18 @@ class Oracle(Generic[P]):
         most_boots: int | None = None,
         budget: int | None = None,
         step: Callable[[], float] = lambda: 0,
+        floor: Callable[[], Floor] = lambda: QUARTILE,
         deadline: float = math.inf,
     ) -> None:
         """`boot` gives a new figure for each entry, larger being slower, or None if it is broken.
 
         `most_boots` limits one question's boots of a point, and `budget` all boots together.
-        `step` gives the rule's step for the boots so far. After `deadline`, by `time.monotonic`,
-        the budget counts as spent.
+        `step` and `floor` give the rule's for the boots so far. After `deadline`, by
+        `time.monotonic`, the budget counts as spent.
         """
         self._boot = boot
         self.counts = counts
-        self._rule = Rule(margin, _QUESTIONS)
+        self._margin, self._floor = margin, floor
         self._first = 2 if counts else 5
         self._most = most_boots or (8 if counts else 40)
         self._budget = budget
@@ -49,6 +50,10 @@ class Oracle(Generic[P]):
         self.figures: dict[P, list[float]] = defaultdict(list)
         self.broken: set[P] = set()
         self.boots = 0
+
+    @property
+    def _rule(self) -> Rule:
+        return Rule(self._margin, _QUESTIONS, floor=self._floor())
 
     def _take(self, points: Sequence[P]) -> None:
         points = [point for point in points if point not in self.broken]

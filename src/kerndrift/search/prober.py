@@ -4,31 +4,41 @@ import math
 import shlex
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import msgspec
 
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.text import operand
+from kerndrift_analysis.compare import waiting
 from kerndrift_analysis.compare.measured import Measured, clock_doubt
 from kerndrift_analysis.compare.model import Model
 from kerndrift_analysis.compare.sides import Side
 from kerndrift_analysis.compare.verdicts import compare, cost_metric, failures
 from kerndrift_analysis.explain.explanation import Explanation, explain
+from kerndrift_analysis.formats.metrics import WAITED, is_exact
 from kerndrift_analysis.formats.records import Boot, Lock
 from kerndrift_analysis.formats.runs import Run
+from kerndrift_analysis.stats.decide import UNMEASURED, WAKING
 
 from .. import targets
 from ..kernels import sources
 from ..kernels.build import compiler
-from ..run import reporting, reproducing, rounds
+from ..run import reporting, reproducing, rounds, runfolder
 from ..run.measure import Measurer
 from ..spec import models
 from .oracle import Oracle
 from .points import Point, Resolver
 
+COST = "primary"
+"""As a metric: whichever the first boot leads with."""
 _O = TypeVar("_O", bound=Oracle[Point])
+
+
+def _turn(boot: Boot) -> tuple[str, int]:
+    assert boot.request
+    return boot.request.variant.name, boot.request.seed
 
 
 @dataclass
@@ -42,7 +52,10 @@ class Prober:
     title: str
     boots: list[Boot] = field(default_factory=list)
     metric: str = ""
+    """If it is left empty, a bisection may choose `waited`."""
     unit: str = ""
+    work: float = 0
+    """What is added to each wait to give a figure, as in `decide_waits`."""
     _numbers: Counter[Point] = field(default_factory=Counter)
 
     @property
@@ -62,6 +75,7 @@ class Prober:
             most_boots=self.points.plan.max_boots,
             budget=budget or (None if counts else if_timed),
             step=self.step,
+            floor=lambda: UNMEASURED if self.metric == WAITED else self._everything().floor,
             deadline=deadline,
         )
 
@@ -74,12 +88,33 @@ class Prober:
         kconfigs = [reporting.kconfig_of(None, side.variant.kernel) for side in sides]
         return explain(cell, *sides, model, kconfigs, reporting.symbols_of(*sides))[0]
 
-    def step(self) -> float:
+    def _everything(self) -> Measured:
         everything = Measured()
         for boot in self.boots:
             for result in boot.benchmarks:
                 everything.add(boot, result)
+        return everything
+
+    def step(self) -> float:
+        everything = self._everything()
+        if self.metric == WAITED:
+            waits = (
+                result.metrics[WAITED].value
+                for result in everything.good
+                if WAITED in result.metrics
+            )
+            return max(waiting.step_of(everything), WAKING * min(waits, default=0))
         return everything.step + clock_doubt(everything)
+
+    def has_waited(self) -> bool:
+        return any(r.metrics[WAITED].value for r in self._everything().good if WAITED in r.metrics)
+
+    def by(self, metric: str) -> "Prober":
+        """Return one that reads another metric from the same boots, and adds its own to them."""
+        return replace(self, metric=metric, unit="", _numbers=Counter())
+
+    def keep_kconfigs(self) -> None:
+        runfolder.keep_kconfigs(self.run.lock, self.points.folder)
 
     def side(self, point: Point) -> Side:
         return Side.of(self.run, self.points.resolved[point])
@@ -116,8 +151,9 @@ class Prober:
                 )
         if not requests:
             return [None] * len(points)
-        boots = self.measurer.measure(list(requests.values()), self.title)
-        self.boots += boots
+        boots = self.measurer.measure(list(requests.values()), self.title, is_open=True)
+        known = set(map(_turn, self.boots))
+        self.boots += [boot for boot in boots if _turn(boot) not in known]
         figures = {n: self._figure(points[n], b) for n, b in zip(requests, boots, strict=True)}
         return [figures.get(place) for place in range(len(points))]
 
@@ -131,11 +167,17 @@ class Prober:
             self.points.skip(point, reason)
             return None
         # One metric serves the whole search, whatever a later kernel would lead with.
-        self.metric = self.metric or cost_metric(result)
+        self.metric = cost_metric(result) if self.metric in ("", COST) else self.metric
+        if is_exact(self.metric) != boot.counted:
+            other = "kvm" if boot.counted else "count"
+            raise InputError(f"this target does not measure {self.metric}. Use --target {other}.")
         if self.metric not in result.metrics:
             self.points.skip(point, f"it has no symbols, so its {self.metric} cannot be counted")
             return None
         metric = result.metrics[self.metric]
+        if self.metric == WAITED:
+            self.work, self.unit = self.work or result.metrics[result.primary].value, metric.unit
+            return self.work + metric.value
         if not self.model:
             self.unit = metric.unit
             return metric.value

@@ -27,6 +27,7 @@ from ..spec.plan import Plan
 from ..workloads import payload
 from .bisect import ends
 from .bisect.bisector import TIMED_BUDGET, Bisector
+from .bisect.choosing import by_the_larger_change
 from .bisect.steps import moves
 from .oracle import BudgetSpent, Oracle
 from .points import Point, Resolver
@@ -97,6 +98,7 @@ def opened(
     model: Model | None,
     kind: Kind = BISECTION,
     between: Sequence[str] = (),
+    metric: str = "",
 ) -> Iterator[tuple[Prober, Point, Point]]:
     """Lend a prober that works in `folder`, with the two ends that are the plan's variants.
 
@@ -142,7 +144,7 @@ def opened(
             )
             write_json(folder / SEARCH_NAME, search)
         points = replace(points, target=search.target, resolved={})
-        prober = Prober(points, lock, measurer, model, kind.title)
+        prober = Prober(points, lock, measurer, model, kind.title, metric=metric)
         try:
             yield prober, good, bad
         except (KeyboardInterrupt, HostFault):
@@ -169,9 +171,13 @@ def bisect(
     deadline: float = math.inf,
 ) -> Bisection:
     space = ends.space_between(good, bad, between, source, prober.points)
-    result = Bisector(
-        prober, prober.oracle(Oracle[Point], budget, TIMED_BUDGET, deadline), space, every
-    ).run()
+    prober, oracle, notes = by_the_larger_change(
+        prober,
+        lambda one: one.oracle(Oracle[Point], budget, TIMED_BUDGET, deadline),
+        space.chain[0],
+        space.chain[-1],
+    )
+    result = Bisector(prober, oracle, replace(space, notes=(*space.notes, *notes)), every).run()
     if source and space.kind == "releases" and result.outcome == "found":
         result = _into_commits(result, source, prober, every, budget)
     write_json(prober.points.folder / "bisection.json", result)

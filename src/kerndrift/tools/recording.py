@@ -22,14 +22,14 @@ from ..spec.plan import Plan
 SUBSYSTEMS = ("sched", "irq", "ipi", "fault", "syscall")
 TCP = "tcp://"
 # Counts need few samples, but a rare interruption shows only among many.
-_MORE_COUNTED = 64
+_MORE_COUNTED = 4
 
 
 def _with_samples(task: Task, lock: Lock) -> Task:
     declared = catalog.declared(task)
     if task.samples or not targets.get(lock.variants[-1].target).counts or declared.external:
         return task
-    more = _MORE_COUNTED if declared.count_samples >= 16 else 2
+    more = _MORE_COUNTED if declared.count_samples >= 64 else 2
     return structs.replace(task, samples=min(declared.samples, declared.count_samples * more))
 
 

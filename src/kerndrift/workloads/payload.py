@@ -1,6 +1,7 @@
 """What every target receives, and the frames that come back."""
 
 import functools
+import math
 import os
 import stat
 from collections.abc import Mapping
@@ -142,7 +143,7 @@ def frames(output: bytes) -> list[Frame]:
 def seconds_allowed(request: Request, task: Task, counted: bool) -> float:
     """Return the benchmark's time-out, which grows with the work as the binary's own does."""
     declared = catalog.declared(task)
-    samples = task.samples / (declared.count_samples if counted else declared.samples)
+    samples = task.samples / min(declared.count_samples if counted else math.inf, declared.samples)
     size = task.size / ((counted and declared.count_size) or declared.size or 1)
     return request.settings.timeout or declared.seconds * max(1, samples) * max(1, size)
 

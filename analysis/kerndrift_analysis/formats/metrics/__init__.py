@@ -24,6 +24,7 @@ _FILES = {p: msgspec.toml.decode(p.read_bytes(), type=Declaration) for p in _FOL
 DECLARED = {one.name or path.stem: one for path, one in _FILES.items()}
 EVENTS = tuple((_FOLDER / "costly_events.txt").read_text().splitlines()[1:])
 KERNEL_ONLY = DECLARED["instructions"].external_unit
+WAITED = "waited"
 MODELLED = "modelled cycles"
 
 

@@ -69,9 +69,9 @@ static void prove(struct run *run)
 		     events, recorded, dropped);
 }
 
-#define COPY(suffix, text, ...)                                                               \
-	BENCHMARK(.name = "probe-" suffix, .set = "probes", .summary = text, .revision = 1,   \
-		  .samples = 10000, .count_samples = 32, .shortest_ns = 100, .setup = attach, \
+#define COPY(suffix, text, ...)                                                                \
+	BENCHMARK(.name = "probe-" suffix, .set = "probes", .summary = text, .revision = 1,    \
+		  .samples = 10000, .count_samples = 512, .shortest_ns = 100, .setup = attach, \
 		  .sample = time_copy, __VA_ARGS__)
 #define PROBE(kind, text) \
 	COPY(kind, text, .data = kind, .control = "probe-control", .verify = prove)

@@ -36,11 +36,11 @@ void verify_tracer(struct run *run);
 /* Skip unless `path` exists. */
 void need_kernel_file(const char *path, const char *what);
 
-#define TRACER_BENCHMARK(tool, files, suffix, its_control, what, ...)                             \
-	BENCHMARK(.name = #tool "-" suffix, .set = #tool, .summary = #tool ": " what,             \
-		  .revision = 1, .control = (its_control), .only_by_name = true,                  \
-		  .programs = (files), .samples = 10000, .count_samples = 32, .shortest_ns = 100, \
-		  .seconds = 600, .data = &(const struct experiment){ &(tool), __VA_ARGS__ },     \
+#define TRACER_BENCHMARK(tool, files, suffix, its_control, what, ...)                              \
+	BENCHMARK(.name = #tool "-" suffix, .set = #tool, .summary = #tool ": " what,              \
+		  .revision = 1, .control = (its_control), .only_by_name = true,                   \
+		  .programs = (files), .samples = 10000, .count_samples = 512, .shortest_ns = 100, \
+		  .seconds = 600, .data = &(const struct experiment){ &(tool), __VA_ARGS__ },      \
 		  .setup = start_tracer, .sample = time_traced_copy, .verify = verify_tracer)
 
 #endif

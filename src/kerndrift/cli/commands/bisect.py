@@ -8,11 +8,14 @@ from kerndrift.run import runfolder
 from kerndrift.search import session
 from kerndrift.spec import models
 from kerndrift.spec.plan import Plan
+from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.compare.model import Model
 from kerndrift_analysis.search.bisection_text import report
 
 from .. import plan_options
 from ..common import answer, positive, source_options
+
+_METRICS = ("instructions", "waited", "modelled", "time")
 
 
 def add_shared_arguments(parser: argparse.ArgumentParser, ends_required: bool) -> None:
@@ -21,6 +24,11 @@ def add_shared_arguments(parser: argparse.ArgumentParser, ends_required: bool) -
     add("--good", required=ends_required, metavar="VARIANT", help="the end before the change")
     add("--bad", required=ends_required, metavar="VARIANT", help="the end after it")
     add("--modelled", action="store_true", help="go by modelled cycles, not by instructions")
+    add(
+        "--metric",
+        choices=_METRICS,
+        help="what to go by (default: time; if counted, instructions or waited, by their change)",
+    )
     add("--model", metavar="M", help="a cost model's name or file")
     plan_options.add_measuring_options(parser, fixed_boots=False)
 
@@ -41,7 +49,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def wanted(arguments: argparse.Namespace, good: str, bad: str) -> tuple[Plan, Model | None]:
     plan = plan_options.plan_from(arguments, variants=[good, bad], benchmarks=[arguments.benchmark])
-    return plan, models.load(arguments.model) if arguments.modelled or arguments.model else None
+    modelled = arguments.modelled or arguments.model
+    if modelled and arguments.metric not in (None, "modelled"):
+        raise InputError(f"--metric {arguments.metric} takes no cost model. Give one or the other.")
+    return plan, models.load(
+        arguments.model
+    ) if modelled or arguments.metric == "modelled" else None
+
+
+def metric_of(arguments: argparse.Namespace) -> str:
+    return "" if arguments.metric in (None, "modelled") else str(arguments.metric)
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -51,7 +68,9 @@ def main(arguments: argparse.Namespace) -> int:
     folder, options = arguments.out or runfolder.new_name(), source_options(arguments)
     plan, model = wanted(arguments, arguments.good, arguments.bad)
     built = [*between, *filter(None, [source])]
-    with session.opened(plan, folder, options, model, between=built) as ends:
+    with session.opened(
+        plan, folder, options, model, between=built, metric=metric_of(arguments)
+    ) as ends:
         result = session.bisect(*ends, arguments.budget, arguments.all, between, source)
     answer(arguments, result, lambda: print(report(result), end=""))
     say(f"The report and the results are in {folder}")

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     ends = git_step.end("good", arguments.good), git_step.end("bad", arguments.bad)
     asked = *bisect.wanted(arguments, *ends), source_options(arguments), arguments.out
-    commit, answer, value = git_step.judge(*asked, repr(arguments))
+    commit, answer, value = git_step.judge(*asked, repr(arguments), bisect.metric_of(arguments))
     if arguments.json:
         print_json({"commit": commit, "answer": answer, "value": value})
     return _STATUS[answer]

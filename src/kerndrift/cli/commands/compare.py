@@ -24,7 +24,12 @@ from ..common import EXIT_FAILED, EXIT_LIMIT, percentage, print_json
 def add_verdict_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--baseline", metavar="B", help="first (default), previous, or a variant's name")
-    add("--fail-above", type=percentage, metavar="PERCENT", help="exit 1 if anything is so slower")
+    add(
+        "--fail-above",
+        type=percentage,
+        metavar="PERCENT",
+        help="exit 1 if anything is slower by more than this",
+    )
     add("--modelled", action="store_true", help="hold modelled cycles to that limit too")
     add("--model", metavar="M", help="a cost model's name or file")
 
@@ -35,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("new", type=Path, nargs="?", metavar="NEW", help="a second one, to set against the first")
     add_verdict_options(parser)
     add("--margin", type=percentage, metavar="PERCENT", help="what 'unchanged' is within (5)")
-    add("--force", action="store_true", help="compare even different machines or units")
+    add("--force", action="store_true", help="compare even different machines, units or revisions")
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -76,13 +81,17 @@ def show(comparison: Comparison, shown: list[Run], arguments: argparse.Namespace
         lone = [sides.Side.of(shown[0], v) for v in variants if v.name not in paired]
         roles = dict(zip(map(id, shown), (" (base)", " (new)"), strict=True)) if shown[1:] else {}
         labels = [side.name + roles.get(id(side.run), "") for side in every]
-        print_comparison(console(), comparison, lone, overheads_table.table(costs, labels))
+        cpus = dict.fromkeys(e.cpu for s in every if s.counted for e in s.environments if e.cpu)
+        print_comparison(console(), comparison, lone, overheads_table.table(costs, labels), cpus)
         print_attachments(console(), attached)
     if arguments.fail_above is None:
         return 0
     cells = comparison.comparisons
     measured = [cell for cell in cells if not (cell.modelled and cell.modelled.decides)]
     slower = [(c.change or 0, c.unit, c) for c in measured if c.verdict == "slower"]
+    slower += [
+        (c.waited.change, "waiting", c) for c in cells if c.waited and c.waited.verdict == "slower"
+    ]
     for cell in cells if arguments.modelled else ():
         if cell.modelled and cell.modelled.verdict == "slower":
             slower.append((cell.modelled.change, "modelled cycles", cell))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from kerndrift.host.progress import Progress
 from kerndrift.kernels import Options
 from kerndrift.spec.plan import Lab, Plan
 from kerndrift_analysis.base import discovery
@@ -31,7 +32,7 @@ class Executor:
     def prepare(self, requests: Sequence[Request]) -> None:
         """Get ready for these, and store the records that can be had without a boot."""
 
-    def perform(self, batch: Sequence[Request], title: str, exclusive: bool) -> None:
+    def perform(self, batch: Sequence[Request], shown: Progress, exclusive: bool) -> None:
         """Boot each. An exclusive batch runs in order, alone, on the run's one timing machine."""
 
     def close(self) -> None:

@@ -47,12 +47,8 @@ class Local(Executor):
             if outcome := _boot.recall(request):
                 self._records.put(key_of(request), outcome)
 
-    def perform(self, batch: Sequence[Request], title: str, exclusive: bool) -> None:
-        work = sum(sum(_boot.work(request)) for request in batch)
-        with (
-            progress.follow(title, len(batch), work) as shown,
-            self._pool(exclusive) as (pool, stop),
-        ):
+    def perform(self, batch: Sequence[Request], shown: progress.Progress, exclusive: bool) -> None:
+        with self._pool(exclusive) as (pool, stop):
             for group in _boot.turns(batch) if exclusive else [batch]:
                 company = len(group) if exclusive else 1
                 _finish({pool.submit(self._one, r, stop, shown, company): r for r in group})

@@ -25,16 +25,6 @@ TIMED_BUDGET = 400
 _OUTWEIGHED = 1.5
 
 
-def _change(decision: Decision) -> Change:
-    return Change(
-        base_value=decision.base,
-        new_value=decision.new,
-        change=decision.change,
-        interval=decision.interval,
-        verdict=decision.verdict,
-    )
-
-
 @dataclass
 class Bisector:
     prober: Prober
@@ -58,6 +48,7 @@ class Bisector:
         )
         with suppress(BudgetSpent):
             result = self._search(result, good, bad)
+        self.prober.keep_kconfigs()
         qemu = next((boot.qemu for boot in self.prober.boots), "")
         return structs.replace(
             result,
@@ -66,6 +57,15 @@ class Bisector:
             boots=self.oracle.boots,
             tried=self._tried(),
             notes=(*result.notes, *self._conditions(result)),
+        )
+
+    def _change(self, decision: Decision) -> Change:
+        return Change(
+            base_value=decision.base - self.prober.work,
+            new_value=decision.new - self.prober.work,
+            change=decision.change,
+            interval=decision.interval,
+            verdict=decision.verdict,
         )
 
     def _conditions(self, result: Bisection) -> Iterator[str]:
@@ -85,7 +85,7 @@ class Bisector:
             raise WorkError(
                 f"cannot measure the end {broken.name}: {self.prober.points.skipped[broken]}"
             )
-        result = structs.replace(result, ends=_change(ends))
+        result = structs.replace(result, ends=self._change(ends))
         if ends.verdict == "inconclusive":
             return structs.replace(result, reason=f"the ends may not differ: {ends.reason}")
         if ends.verdict == "unchanged":
@@ -164,7 +164,7 @@ class Bisector:
         return FoundStep(
             last_good=step.before.name,
             first_bad=step.after.name,
-            figures=_change(step.decision) if step.decision else None,
+            figures=self._change(step.decision) if step.decision else None,
             share=step.size / whole,
             commit=commit,
             description=repo.describe(commit) if repo and commit else "",
@@ -195,14 +195,16 @@ class Bisector:
             reason = self.prober.points.skipped.get(undone) or self.prober.points.skipped[bad]
             note = "it does not revert cleanly" if "does not apply" in reason else reason
             return structs.replace(result, revert_note=note)
-        return structs.replace(result, revert=_change(decision))
+        return structs.replace(result, revert=self._change(decision))
 
     def _tried(self) -> tuple[Tried, ...]:
         points = dict.fromkeys([*self.oracle.figures, *self.prober.points.skipped])
         return tuple(
             Tried(name=point.name, skipped=self.prober.points.skipped[point])
             if point in self.prober.points.skipped
-            else Tried(name=point.name, value=self.oracle.level(point), boots=boots)
+            else Tried(
+                name=point.name, value=self.oracle.level(point) - self.prober.work, boots=boots
+            )
             for point in points
             if (boots := len(self.oracle.figures.get(point, ())))
             or point in self.prober.points.skipped

@@ -1,7 +1,7 @@
 """The QEMU plugin: whether it loads, the symbols it needs, and what its counts add to a boot."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
@@ -18,11 +18,11 @@ from kerndrift_analysis.formats.profiles import Profile
 from kerndrift_analysis.formats.records import Cost, Kernel, Metric, Result
 
 from .. import Outcome, Watch
-from . import binaries, guest
+from . import binaries, guest, rounding
 
 LOST = (
     "Counts are then the guest clock's (icount), which include interrupts and every round of a "
-    "rep; there are no costly events, no modelled cycles and no explain."
+    "rep, and miss rare and deferred costs; there are no costly events, no waiting and no explain."
 )
 # What the init leaves out of each line of /proc/kallsyms.
 _ADDRESS_START = b"ffffffff"
@@ -89,12 +89,15 @@ def options(kernel: Kernel, out: str) -> tuple[str, ...]:
     return "-plugin", "file={},symbols={},symbols={},out={}".format(*map(_option, files), out)
 
 
-class _Counts(Profile, frozen=True):
+class _Counts(msgspec.Struct, frozen=True):
     """A line of the plugin's output, under the name and the numbers that the guest sent it."""
 
     name: str
     numbers: list[int]
     metrics: dict[str, list[int]]
+    typical: int
+    samples: tuple[profiles.Sample, ...]
+    nodes: list[rounding.MeanNode]
 
 
 def merged(outcome: Outcome, output: bytes) -> Outcome:
@@ -117,8 +120,10 @@ def merged(outcome: Outcome, output: bytes) -> Outcome:
     for result in boot.benchmarks:
         counts = by_name.get(result.name)
         if result.status == "ok" and counts and counts.numbers == list(range(result.samples)):
-            found[result.name] = Profile(counts.typical, counts.samples, counts.nodes)
-            result = _counted(result, counts)
+            found[result.name] = Profile(
+                counts.typical, counts.samples, rounding.whole(counts.nodes)
+            )
+            result = _counted(result, counts, found[result.name])
         elif result.status == "ok" and kernel and _lists(kernel):
             say_once(f"Warning: the plugin did not count {result.name}. {LOST}")
         results.append(result)
@@ -126,20 +131,29 @@ def merged(outcome: Outcome, output: bytes) -> Outcome:
     return Outcome(structs.replace(boot, benchmarks=tuple(results)), artifacts)
 
 
-def _counted(result: Result, counts: _Counts) -> Result:
-    def per_operation(number: int) -> float:
-        return number if result.batch == 1 else round(number / result.batch, 3)
+def _counted(result: Result, counts: _Counts, profile: Profile) -> Result:
+    def per_operation(number: float) -> float:
+        rounded = round(number / result.batch, 3)
+        return int(rounded) if rounded == int(rounded) else rounded
 
     metrics = dict(result.metrics)
     for name, totals in counts.metrics.items():
         raw = tuple(map(per_operation, totals))
         ranked, last = sorted(raw), len(raw) - 1
         spread = {"median": ranked[last // 2], "p99": ranked[math.ceil(len(raw) * 99 / 100) - 1]}
-        metric = Metric.of(name, raw[counts.typical], ranked, raw=raw, **spread)
+        mean = round(sum(totals) / len(totals))
+        if name == "instructions":
+            mean = sum(node.instructions for node in profile.nodes)
+            spread["deferred"] = per_operation(profiles.deferred(profile))
+        spread["typical"] = raw[counts.typical]
+        metric = Metric.of(name, per_operation(mean), ranked, raw=raw, **spread)
         unit = (result.external and DECLARED[name].external_unit) or metric.unit
         metrics[name] = structs.replace(metric, unit=unit)
-    events: Counter[str] = Counter()
+    events: dict[str, float] = defaultdict(float)
     for node in counts.nodes:
-        events.update(node.events)
-    costly = {name: per_operation(number) for name, number in sorted(events.items())}
-    return structs.replace(result, primary="instructions", metrics=metrics, events=costly)
+        for name, number in node.events.items():
+            events[name] += number
+    costly = {name: each for name in sorted(events) if (each := per_operation(events[name]))}
+    return structs.replace(
+        result, primary="instructions", averaged=True, metrics=metrics, events=costly
+    )

@@ -63,14 +63,11 @@ class Slurm(Executor):
                 )
         _ticket.write(self._records, self._ticket)
 
-    def perform(self, batch: Sequence[Request], title: str, exclusive: bool) -> None:
-        work = sum(sum(_boot.work(request)) for request in batch)
-        with progress.follow(title, len(batch), work) as shown:
+    def perform(self, batch: Sequence[Request], shown: progress.Progress, exclusive: bool) -> None:
+        def show(request: Request, boot: Boot) -> None:
+            shown.advance(sum(_boot.work(request)), _boot.label(request, boot))
 
-            def show(request: Request, boot: Boot) -> None:
-                shown.advance(sum(_boot.work(request)), _boot.label(request, boot))
-
-            self._arrays.complete(self._batch(batch, exclusive, show))
+        self._arrays.complete(self._batch(batch, exclusive, show))
 
     def _batch(
         self, batch: Sequence[Request], timed: bool, show: Callable[[Request, Boot], None]

@@ -1,0 +1,46 @@
+"""How far a benchmark's count differs between boots of one kernel: its floor."""
+
+import functools
+from pathlib import Path
+
+import msgspec
+
+from ..formats.records import Result
+from ..stats.decide import QUARTILE, UNMEASURED, Floor
+
+PATH = Path(__file__).with_suffix(".toml")
+# How the processes of a real workload happen to take turns moves its lower quartile too.
+_SCHEDULING = 0.06
+
+
+class Entry(msgspec.Struct, frozen=True):
+    revision: int
+    size: int
+    samples: int
+    floor: float
+
+
+@functools.cache
+def _measured() -> dict[str, Entry]:
+    return msgspec.toml.decode(PATH.read_bytes(), type=dict[str, Entry])
+
+
+def floor_of(result: Result) -> Floor:
+    """A measured floor holds only for the benchmark as it was measured."""
+    metric = result.metrics[result.primary]
+    if not result.averaged or result.primary == "icount":
+        ranked = metric.quantiles
+        among = ranked[len(ranked) // 2] - ranked[len(ranked) // 8] if len(ranked) >= 8 else 0
+        return Floor(QUARTILE.share + among / (metric.value or 1) + _SCHEDULING * result.external)
+    known = _measured().get(result.name)
+    if (
+        known
+        and (known.revision, known.size) == (result.revision, result.size)
+        and result.samples >= known.samples
+    ):
+        return Floor(known.floor, measured=True)
+    return UNMEASURED
+
+
+def widest(*floors: Floor) -> Floor:
+    return max(floors, key=lambda floor: (not floor.measured, floor.share))

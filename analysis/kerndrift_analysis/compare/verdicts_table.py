@@ -1,0 +1,154 @@
+"""A comparison's tables for a terminal. A cell holds one figure, and a column one unit."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from rich.console import Console
+from rich.text import Text
+
+from ..base.groups import grouped
+from ..base.terminal import paragraph, print_columns
+from ..base.text import figure, percent, plain
+from ..formats.metrics import MODELLED, is_exact_unit
+from .cell_text import MISSING, change_mark
+from .verdicts import Cell
+
+_LONGEST_LABEL = 16
+# Modelled cycles get a table only for the rows in which they are this far from the instructions.
+_ANOTHER_STORY = 0.05
+_STYLES = {"slower": "bold red", "faster": "cyan", "unchanged": "dim", "inconclusive": "yellow"}
+
+_Rows = dict[str, list[Cell]]
+"""Each benchmark's cells, one for each pair."""
+
+
+def per_operation(unit: str) -> str:
+    return unit if "/" in unit else f"{unit} per operation"
+
+
+class Labels:
+    """Short column headings, with a key for the names that cannot be shortened."""
+
+    def __init__(self) -> None:
+        self.keys: dict[str, str] = {}
+
+    def of(self, name: str, base: str = "") -> str:
+        short = name.removeprefix(f"{base},").removeprefix("debian:")
+        if len(short) <= _LONGEST_LABEL:
+            return short
+        return self.keys.setdefault(name, f"[{len(self.keys) + 1}]")
+
+
+def own_mark(cell: Cell) -> str:
+    """Return the change in the cell's own unit, with a sign for what else there is to know."""
+    if cell.change is None:
+        return MISSING.get(cell.status, "n/a")
+    overruled = cell.modelled and cell.modelled.overrules
+    waits = cell.waited and cell.waited.verdict != "unchanged"
+    signs = "*" * bool(overruled) + "w" * bool(waits) + "!" * bool(cell.tails)
+    return change_mark(cell.change, overruled or cell.verdict) + signs
+
+
+def _own(cell: Cell) -> Text:
+    absent = "bold red" if cell.status == "failed" else "dim"
+    return Text(own_mark(cell), style=_STYLES.get(cell.verdict, absent))
+
+
+def _modelled(cell: Cell) -> Text:
+    return Text(percent(cell.modelled.change) if cell.modelled else "", style="italic")
+
+
+def _waited(cell: Cell) -> Text:
+    if not cell.waited:
+        return Text("")
+    verdict = cell.waited.verdict
+    return Text(change_mark(cell.waited.change, verdict), style=_STYLES[verdict])
+
+
+def _waits(cell: Cell) -> bool:
+    return bool(cell.waited and (cell.waited.base_value or cell.waited.new_value))
+
+
+def _is_another_story(cell: Cell) -> bool:
+    if not cell.modelled:
+        return False
+    gap = math.log1p(cell.modelled.change) - math.log1p(cell.change or 0)
+    return cell.modelled.decides or abs(gap) > _ANOTHER_STORY
+
+
+def _columns(rows: _Rows, mark: Callable[[Cell], Text], labels: Labels) -> list[list[Text]]:
+    pairs = [(cell.new, cell.base) for cell in next(iter(rows.values()))]
+    # One config on two kernels needs their names to tell its columns apart.
+    repeats = Counter(new.removeprefix(f"{base},") for new, base in pairs)
+    columns = [[Text("benchmark"), Text("against"), *map(plain, rows)]]
+    for place, (new, base) in enumerate(pairs):
+        shared = base * (repeats[new.removeprefix(f"{base},")] == 1)
+        heading = plain(labels.of(new, shared)), plain(labels.of(base))
+        columns.append([*heading, *(mark(cells[place]) for cells in rows.values())])
+    return columns
+
+
+def _of_one_pair(rows: _Rows, labels: Labels) -> list[list[Text]]:
+    cells = [cell for (cell,) in rows.values()]
+    columns = _columns(rows, _own, labels)
+    for place, title in ((1, "base"), (2, "new")):
+        values = ((cell.base_value, cell.new_value)[place - 1] for cell in cells)
+        figures = (Text("" if value is None else figure(value)) for value in values)
+        columns.insert(place, [Text(title), Text(""), *figures])
+    if any(cell.modelled for cell in cells):
+        columns.append([*map(Text, MODELLED.split()), *map(_modelled, cells)])
+    if any(map(_waits, cells)):
+        columns.append([Text("waiting"), Text(""), *map(_waited, cells)])
+    return columns
+
+
+def _by_unit(rows: _Rows) -> dict[str, _Rows]:
+    units = {name: next((c.unit for c in cells if c.unit), "") for name, cells in rows.items()}
+    usual = next(filter(None, units.values()), "")
+    tables = grouped((units[name] or usual, (name, cells)) for name, cells in rows.items())
+    return {unit: dict(own) for unit, own in tables.items()}
+
+
+def print_tables(out: Console, cells: Sequence[Cell]) -> None:
+    rows, labels = grouped((cell.benchmark, cell) for cell in cells), Labels()
+    one_pair = len(rows) == len(cells)
+
+    def table(caption: str, columns: list[list[Text]]) -> None:
+        paragraph(out, caption)
+        print_columns(out, columns, header_rows=2)
+        out.print()
+
+    for unit, own in _by_unit(rows).items():
+        signs = "+ is more, - is fewer" if is_exact_unit(unit) else "+ is slower, - is faster"
+        table(
+            f"Change in {per_operation(unit) if unit else 'cost'}: {signs}",
+            _of_one_pair(own, labels) if one_pair else _columns(own, _own, labels),
+        )
+    for caption, mark, matters in (
+        (
+            f"Change in {MODELLED}, where it is far from that in instructions",
+            _modelled,
+            _is_another_story,
+        ),
+        ("Change in waiting, as a share of the operation's guest time", _waited, _waits),
+    ):
+        if not one_pair and (own := {n: row for n, row in rows.items() if any(map(matters, row))}):
+            table(caption, _columns(own, mark, labels))
+    paragraph(out, "= unchanged, ? inconclusive, skip skipped, n/a cannot be compared")
+    for is_used, line in (
+        (lambda c: c.tails, "! the median, mean or tail changed, which K-best does not show"),
+        (
+            lambda c: c.waited and c.waited.verdict != "unchanged",
+            "w the waiting differs; see below",
+        ),
+        (
+            lambda c: c.modelled and c.modelled.decides,
+            "* the verdict is that of the modelled cycles",
+        ),
+        (lambda c: c.modelled, "Modelled cycles weigh costly events too: an estimate, not a time"),
+    ):
+        if any(map(is_used, cells)):
+            paragraph(out, line)
+    for name, key in labels.keys.items():
+        paragraph(out, f"{key} is {name}")

@@ -1,0 +1,63 @@
+#include "counting.h"
+
+#include <poll.h>
+#include <sys/resource.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+	FEWEST_RUNS = 4,
+	/* The budget is looked at only as the runs double, so that two kernels mostly agree. */
+	FIRST_DOUBLING = 10,
+	/* For each second of the time-out. An emulator runs ten times as many, or more. */
+	INSTRUCTIONS_A_SECOND = 2500000,
+};
+
+static uint64_t began;
+static double timeout;
+
+void settle(enum clock_kind clock, unsigned int milliseconds)
+{
+	if (clock == CLOCK_KIND_ICOUNT)
+		poll(NULL, 0, (int)milliseconds);
+}
+
+void await_tick(enum clock_kind clock)
+{
+	struct timespec first, now;
+
+	if (clock != CLOCK_KIND_ICOUNT)
+		return;
+	clock_gettime(CLOCK_MONOTONIC_COARSE, &first);
+	do {
+		usleep(100);
+		clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+	} while (now.tv_nsec == first.tv_nsec && now.tv_sec == first.tv_sec);
+}
+
+void start_budget(double timeout_seconds)
+{
+	began = monotonic_ns();
+	timeout = timeout_seconds;
+}
+
+/* Under icount, a nanosecond of CPU time is an instruction. */
+static double instructions_of_children(void)
+{
+	struct rusage used;
+
+	getrusage(RUSAGE_CHILDREN, &used);
+	return (double)(used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1e9 +
+	       (double)(used.ru_utime.tv_usec + used.ru_stime.tv_usec) * 1e3;
+}
+
+bool budget_is_spent(unsigned int taken)
+{
+	unsigned int doublings = taken / FIRST_DOUBLING;
+	double growth = taken == FEWEST_RUNS ? (double)FIRST_DOUBLING / FEWEST_RUNS : 2;
+
+	if (taken != FEWEST_RUNS && (taken % FIRST_DOUBLING || doublings & (doublings - 1)))
+		return false;
+	return growth * instructions_of_children() > timeout * INSTRUCTIONS_A_SECOND ||
+	       growth * (double)(monotonic_ns() - began) > timeout * 1e9 / 2;
+}

@@ -1,0 +1,31 @@
+/* What a benchmark's process does besides sampling, where the clock counts instructions. */
+#ifndef KERNDRIFT_COUNTING_H
+#define KERNDRIFT_COUNTING_H
+
+#include "../bench.h"
+
+enum {
+	/* For RCU callbacks and work queues. */
+	SETTLE_BRIEFLY = 200,
+	/* For all that the samples have deferred. kfree_rcu() holds its batches for up to 5 s. */
+	SETTLE_DEFERRED = 6000,
+	/* A kernel goes on with its boot for a second or two after starting init. */
+	SETTLE_AFTER_BOOT = 2000,
+	/* Per-CPU page lists grow with bulk allocation, and shrink by an eighth each second. */
+	SETTLE_PAGE_LISTS = 75000,
+};
+
+/* Let the kernel finish earlier work. Only under icount, where idle time passes at once. */
+void settle(enum clock_kind clock, unsigned int milliseconds);
+
+/*
+ * The tick is left out of a count, but what follows from it cannot always be. So samples start just
+ * after one, and the short ones are all over before the next.
+ */
+void await_tick(enum clock_kind clock);
+
+/* For a command, whose length nobody declares: whether more runs would take too long to emulate. */
+void start_budget(double timeout_seconds);
+bool budget_is_spent(unsigned int taken);
+
+#endif

@@ -1,0 +1,65 @@
+"""The plugin's mean call tree in whole numbers, which still add up to the rounded whole."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from kerndrift_analysis.base.groups import grouped
+from kerndrift_analysis.formats.profiles import Node
+
+
+class MeanNode(Struct, frozen=True, array_like=True, gc=False):
+    parent: int
+    function: str
+    in_kernel: bool
+    instructions: float
+    calls: float
+    events: dict[str, float]
+    waited: float
+
+
+def apportion(total: int, parts: Sequence[float]) -> list[int]:
+    """Round each part down, and those with the largest remainders up."""
+    whole = list(map(int, parts))
+    for place in sorted(range(len(parts)), key=lambda n: whole[n] - parts[n])[: total - sum(whole)]:
+        whole[place] += 1
+    return whole
+
+
+def _rounded(nodes: Sequence[MeanNode], amounts: dict[int, float]) -> dict[int, int]:
+    """By function first, so that no function's total is off by a whole unit."""
+    groups = grouped((nodes[place].function, place) for place in amounts).values()
+    sums = [sum(amounts[place] for place in group) for group in groups]
+    found: dict[int, int] = {}
+    for group, total in zip(groups, apportion(round(sum(sums)), sums), strict=True):
+        found.update(zip(group, apportion(total, [amounts[p] for p in group]), strict=True))
+    return found
+
+
+def whole(nodes: Sequence[MeanNode]) -> tuple[Node, ...]:
+    """Return the nodes that keep anything, with their callers."""
+    instructions = _rounded(nodes, {n: node.instructions for n, node in enumerate(nodes)})
+    events: list[dict[str, int]] = [{} for _ in nodes]
+    sites = grouped((e, (n, x)) for n, node in enumerate(nodes) for e, x in node.events.items())
+    for event, amounts in sites.items():
+        for place, number in _rounded(nodes, dict(amounts)).items():
+            if number:
+                events[place][event] = number
+    kept = set()
+    for place, node in reversed(list(enumerate(nodes))):
+        if place in kept or instructions[place] or events[place] or round(node.waited):
+            kept |= {place, node.parent}
+    places = {old: new for new, old in enumerate(sorted(kept | {-1}), -1)}
+    return tuple(
+        Node(
+            places[node.parent],
+            node.function,
+            node.in_kernel,
+            instructions[place],
+            round(node.calls),
+            events[place],
+            round(node.waited),
+        )
+        for place, node in enumerate(nodes)
+        if place in kept
+    )
