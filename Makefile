@@ -130,6 +130,9 @@ $(BUILD)/tests/padded/kerndrift-bench: $(BUILD)/tests/c/dead_data.o $(BENCH_OBJE
 	@mkdir -p $(@D)
 	$(LINK_STATIC) $(BENCH_LIBS)
 
+$(BUILD)/tests/habits: $(BUILD)/tests/c/habits.o
+	$(LINK_STATIC)
+
 # Static, because the uprobes are on the program's own read().
 $(BUILD)/tests/probe-user: $(addprefix $(BUILD)/,tests/c/probe_user.o \
 	src/bench/bpf/probes.o src/bench/bpf/loader.o)
@@ -170,7 +173,7 @@ $(SAMPLE_OBJECTS): ALL_CFLAGS += -Wa,-I$(BUILD)
 $(BUILD)/samples/kerndrift-bench: $(BENCH_OBJECTS) $(SAMPLE_OBJECTS)
 	$(LINK_STATIC) $(BENCH_LIBS)
 
-test-programs: all $(addprefix $(BUILD)/tests/,kerndrift-bench kerndrift-bench.map probe-user \
+test-programs: all $(addprefix $(BUILD)/tests/,kerndrift-bench kerndrift-bench.map probe-user habits \
 	padded/kerndrift-bench padded/kerndrift-bench.map)
 
 test: $(UNIT_TESTS)

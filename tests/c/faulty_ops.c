@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -165,3 +166,45 @@ static void sign_in(struct run *run)
 	close(fd);
 }
 FAULTY("turns", sign_in);
+
+/*
+ * Eight system calls, and now and then more. The boot parameter plant.N=PERIOD,CALLS tells the
+ * benchmark test-planted-N how often and how many.
+ */
+static unsigned long period = 1, planted;
+
+static void read_plant(struct run *run)
+{
+	char cmdline[2048], *at;
+
+	sysfile_read("/proc/cmdline", cmdline, sizeof(cmdline));
+	at = strstr(cmdline, run->data);
+	if (at) {
+		period = strtoul(at + strlen(run->data), &at, 10);
+		planted = strtoul(at + 1, NULL, 10);
+	}
+}
+
+static void pay_now_and_then(struct run *run)
+{
+	static unsigned long taken;
+	unsigned long calls = 8 + (++taken % period ? 0 : planted);
+
+	TIMED(run)
+		for (unsigned long i = 0; i < calls; i++)
+			sys(SYS_getpid);
+}
+
+#define PLANTED(n)                                                                              \
+	BENCHMARK(.name = "test-planted-" #n, .set = "test", .summary = "For the tests",        \
+		  .revision = 1, .samples = 320, .count_samples = 320, .data = "plant." #n "=", \
+		  .setup = read_plant, .sample = pay_now_and_then)
+#define FOUR_PLANTED(n) \
+	PLANTED(n##0);  \
+	PLANTED(n##1);  \
+	PLANTED(n##2);  \
+	PLANTED(n##3)
+FOUR_PLANTED(a);
+FOUR_PLANTED(b);
+FOUR_PLANTED(c);
+FOUR_PLANTED(d);

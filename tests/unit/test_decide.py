@@ -7,7 +7,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kerndrift_analysis.stats.decide import FALSE_ALARMS, Rule, decide, seeds_for_exactness
+from kerndrift_analysis.stats.decide import (
+    FALSE_ALARMS,
+    UNMEASURED,
+    Floor,
+    Rule,
+    decide,
+    decide_waits,
+    seeds_for_exactness,
+)
 
 CHANGED = ("slower", "faster")
 TABLE = Rule(comparisons=30)
@@ -82,11 +90,11 @@ def test_counts_with_two_states_seldom_get_a_verdict(rule, other, weights):
 
 @pytest.mark.parametrize("counts", [False, True])
 def test_one_boot_a_side_is_inconclusive_and_says_how_many_more(counts):
-    decision = decide([100], [200], Rule(), counts=counts)
+    decision = decide([100], [110], Rule(), counts=counts)
     assert (decision.verdict, decision.interval) == ("inconclusive", None)
     assert f"{decision.more_boots} more boot" in decision.reason
     boots = 1 + decision.more_boots
-    assert decide([100] * boots, [200] * boots, Rule(), counts=counts).verdict == "slower"
+    assert decide([100] * boots, [110] * boots, Rule(), counts=counts).verdict == "slower"
 
 
 def test_unchanged_means_that_the_interval_is_within_the_margin():
@@ -118,6 +126,31 @@ def test_one_instruction_earns_a_verdict_where_the_spread_is_zero(rule):
 
 def test_a_large_change_in_a_count_needs_only_two_seeds():
     assert decide([1000, 1002], [1400, 1401], TABLE, counts=True).verdict == "slower"
+
+
+def test_a_count_far_beyond_any_floor_has_a_verdict_and_an_interval_from_one_seed():
+    decision = decide([100], [173], Rule(floor=UNMEASURED), counts=True)
+    assert decision.verdict == "slower" and decision.interval == pytest.approx((0.48, 0.98))
+
+
+def test_a_measured_floor_decides_either_way_with_two_seeds():
+    rule = Rule(comparisons=120, floor=Floor(0.01, measured=True))
+    verdicts = [decide([1000] * 2, [new] * 2, rule, counts=True).verdict for new in (1009, 1011)]
+    assert verdicts == ["unchanged", "slower"]
+    assert decide([1000] * 7, [1001] * 7, rule, counts=True).verdict == "slower"
+
+
+@pytest.mark.parametrize("other", [1060, 1200])
+def test_a_workload_with_no_measured_floor_needs_seeds_for_states_far_apart(other):
+    draw, rule = states(7, [1000, other]), Rule(comparisons=30, floor=UNMEASURED)
+    tally = Counter(look_until(CHANGED, draw, draw, rule, True, 8) for _ in range(2000))
+    assert tally["slower"] + tally["faster"] <= 2000 * rule.alpha * 3
+
+
+def test_a_wait_is_judged_from_zero_and_not_by_microseconds():
+    found = decide_waits([0] * 3, [5e5] * 3, 1e6, Rule())
+    assert (found.verdict, found.base, found.new, found.change) == ("slower", 0, 5e5, 0.5)
+    assert decide_waits([1e9] * 3, [1e9 + 5e3] * 3, 1e6, Rule()).verdict == "unchanged"
 
 
 @st.composite

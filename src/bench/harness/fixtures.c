@@ -96,6 +96,9 @@ void start_partner(void (*work)(void))
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	if (getppid() != parent)
 		_exit(1);
+	/* Waking with the CPU to itself clears any lag that the scheduler has noted since the fork.
+	 */
+	settle(measurement->run.clock, 1);
 	for (;;)
 		work();
 }

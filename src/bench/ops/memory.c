@@ -38,11 +38,6 @@ BENCHMARK(.name = "anon-fault", .set = "extra", .summary = "Write to a new anony
 	  .revision = 1, .samples = 10000, .count_samples = 512, .setup = map_page,
 	  .sample = time_anon_fault);
 
-static void map_pages(struct run *run)
-{
-	page = touched_memory(SHARED_PAGES * PAGE);
-}
-
 /* While the child lives the pages are shared, so a write must copy. */
 static void share_pages(struct run *run)
 {
@@ -60,6 +55,15 @@ static void share_pages(struct run *run)
 	/* The fork write-protected our stack too. Take that fault before the clock starts. */
 	*(volatile uint64_t *)&run->start = 0;
 	*(volatile uint64_t *)&run->stop = 0;
+}
+
+/* One round beforehand leaves the allocator as every later one finds it. */
+static void map_pages(struct run *run)
+{
+	page = touched_memory(SHARED_PAGES * PAGE);
+	share_pages(run);
+	for (long at = 0; at < SHARED_PAGES * PAGE; at += PAGE)
+		page[at] = 1;
 }
 
 static void time_cow_fault(struct run *run)

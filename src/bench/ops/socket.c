@@ -79,7 +79,7 @@ static void connect_peer(struct run *run, void (*peer)(void))
 	start_partner(peer);
 	if (run->clock == CLOCK_KIND_ICOUNT && bytes > PAGE) {
 		/* The partner's first steps take pages too. */
-		usleep(1000);
+		usleep(5000);
 		scatter_free_pages();
 	}
 }

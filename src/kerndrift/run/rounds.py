@@ -56,7 +56,9 @@ def first_round(lock: Lock, plan: Plan) -> list[Request]:
     mixed = len({variant.target for variant in lock.variants}) > 1
     rebooted = [variant for variant in lock.variants if manual_reboots.by_hand(variant, plan)]
     commands = [task for task in lock.benchmarks if task.program and task.program.run]
-    seeds = seeds_for_exactness(Rule(comparisons=len(lock.variants) * len(lock.benchmarks)))
+    seeds = seeds_for_exactness(
+        Rule(comparisons=max(1, len(lock.variants) - 1) * len(lock.benchmarks))
+    )
 
     def requests(variant: Variant) -> list[Request]:
         usual = targets.get(variant.target).first_boots

@@ -1,0 +1,55 @@
+/* A user's program with one habit that a count must not get wrong. Its argument says which. */
+#include <fcntl.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static long boot_parameter(const char *name)
+{
+	char cmdline[2048] = "", *at;
+
+	if (read(open("/proc/cmdline", O_RDONLY), cmdline, sizeof(cmdline) - 1) < 0)
+		exit(1);
+	at = strstr(cmdline, name);
+	return at ? strtol(at + strlen(name), NULL, 10) : 0;
+}
+
+/* Every eighth run makes further system calls. */
+static int pay_now_and_then(void)
+{
+	int runs = open("/tmp/runs", O_WRONLY | O_CREAT | O_APPEND, 0600);
+	long calls = boot_parameter("habit.calls=");
+
+	if (write(runs, "x", 1) != 1)
+		return 1;
+	for (long i = 0; i < calls && lseek(runs, 0, SEEK_CUR) % 8 == 0; i++)
+		;
+	return 0;
+}
+
+/* Moving a process waits for an RCU grace period, unless the last move was just before. */
+static int change_cgroup(void)
+{
+	mkdir("/tmp/groups", 0700);
+	mount("cgroup2", "/tmp/groups", "cgroup2", 0, NULL);
+	mkdir("/tmp/groups/own", 0700);
+	usleep(100000);
+	return write(open("/tmp/groups/own/cgroup.procs", O_WRONLY), "0", 1) != 1;
+}
+
+int main(int argc, char **argv)
+{
+	const char *habit = argc == 2 ? argv[1] : "";
+
+	if (!strcmp(habit, "rare"))
+		return pay_now_and_then();
+	if (!strcmp(habit, "cgroup"))
+		return change_cgroup();
+	/* A kernel thread takes the namespace down after this process has gone. */
+	if (!strcmp(habit, "namespace"))
+		return unshare(CLONE_NEWNET);
+	return (int)sleep((unsigned int)strtoul(habit, NULL, 10));
+}
