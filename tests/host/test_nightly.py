@@ -88,7 +88,9 @@ class Lab:
             value = (1000 + sum(cost.get(task.name, 0) for cost in costs)) * self.machine
             value *= self.noise.gauss(1, 0.01) if timed else 1
             metric = Metric(unit=unit, better="lower", value=value, converged=True)
-            return Result(name=task.name, status="ok", primary=name, metrics={name: metric})
+            waited = Metric.of("waited", sum(c.get(f"{task.name}_waits", 0) for c in costs))
+            metrics = {name: metric} | ({} if timed else {"waited": waited})
+            return Result(name=task.name, status="ok", primary=name, metrics=metrics)
 
         source = "tsc" if timed else "icount"
         clock = Clock(source=source, unit=unit, ticks_per_unit=1, step=0, overhead=0)
@@ -150,6 +152,16 @@ def test_each_culprit_is_announced_once_with_all_that_it_slows(lab):
     lab.push(lab.commit(tip, "Too little to tell of", getpid=10, fork=-200))
     assert lab("nightly", "plan.toml", "--date", day(9)) == ""
     assert lab("compare", f"history/nights/{day(9)}", "--json")["comparisons"]
+
+
+def test_a_commit_that_only_waits_is_announced(lab):
+    assert lab.night() == []
+    culprit = lab.commit(lab.commit(lab.root, "Tidy"), "Wait for readers", poll_waits=4000)
+    lab.push(lab.commit(culprit, "Tidy more"))
+    (told,) = lab.night(status=1)
+    assert told["regression"]["commit"] == culprit
+    assert "poll +400% in waiting" in told["subject"] and "0 to 4,000 guest ns" in told["text"]
+    assert lab.night() == []
 
 
 def test_a_rebuilt_branch_has_one_culprit_whatever_its_hash(lab):

@@ -124,6 +124,18 @@ def test_a_history_takes_another_night(release, shell):
     assert after == before + 1
 
 
+def test_the_first_releases_counts_are_known_to_be_no_means(tmp_path):
+    files = shutil.copytree(Path(__file__).with_name("59e0a17") / "files", tmp_path / "files")
+    with own_cache() as env:
+        shell = interface.Shell(ROOT, files, tmp_path, env)
+        shell.name_kernels()
+        shell.output("kerndrift run --kernel $OLD --target count --bench getpid --out today")
+        found = json.loads(shell.output("kerndrift compare counted today --json"))
+    assert any("the meaning of a count has changed" in note for note in found["notes"])
+    (cell,) = (cell for cell in found["comparisons"] if cell["unit"])
+    assert cell["base_value"] == 254 and "typical operations are compared" in cell["reason"]
+
+
 @each_release
 def test_its_program_builds_and_runs_against_the_installed_header(release, shell, tmp_path):
     make = ["make", "--silent", "-C", ROOT, "install", f"DESTDIR={tmp_path}", "PREFIX=/usr"]

@@ -242,7 +242,7 @@ def test_costs_of_a_series(made_up):
     assert most["retpoline"].verdict == "inconclusive"
     assert (most["init-on-alloc"].status, most["init-on-alloc"].cost) == ("unseen", None)
     text = "\n".join(cost_lines(found))
-    assert "+50%" in text and "+0.3?" in text and "Cannot be seen: init-on-alloc" in text
+    assert "+50%" in text and "+0.3%?" in text and "Cannot be seen: init-on-alloc" in text
 
 
 @pytest.mark.parametrize(

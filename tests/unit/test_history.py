@@ -225,8 +225,24 @@ def test_a_counted_step_shows_at_once_and_its_revert_is_another():
 def test_seeds_decide_how_small_a_counted_step_may_be():
     assert found(make(2, step(1, 1.001), counted=True, boots=7))
     assert not found(make(2, step(1, 1.001), counted=True, boots=2))
-    lone = analyse(make(2, step(1, 2), counted=True, boots=1))
+    lone = analyse(make(2, step(1, 1.2), counted=True, boots=1))
     assert not lone.findings and "too few seeds" in lone.notes[0]
+
+
+def test_counts_of_another_meaning_start_afresh():
+    nights = make(4, step(2, 1.5), counted=True)
+    history = analyse([*nights[:2], *(replace(night, averaged=True) for night in nights[2:])])
+    assert not history.findings
+    assert f"the meaning of a count changed on {day(2)}" in history.notes[0]
+
+
+def test_waiting_has_findings_and_a_total_of_its_own():
+    nights = [replace(n, averaged=True) for n in make(4, step(2, 1.1), counted=True, boots=5)]
+    nights[2:] = [altered(night, "head", waited={"poll": (500,) * 5}) for night in nights[2:]]
+    history = analyse(nights)
+    steps = {(f.night, f.unit, f.base_value, round(f.new_value)) for f in history.findings}
+    assert steps == {(day(2), "instructions", 1000, 1100), (day(2), "guest ns", 0, 500)}
+    assert [total.change for total in history.totals] == pytest.approx([0.5, 0.1])
 
 
 def test_instructions_that_a_new_binary_adds_to_both_kernels_are_the_machines():
@@ -266,14 +282,14 @@ def test_the_text_leads_with_what_got_slower(kerndrift):
     nights = make(9, step(3, 1.25), step(6, 1.5), counted=True, series="[b]\x1b[2J")
     text = kerndrift("history", write(kerndrift.folder, nights), COLUMNS="200").stdout
     assert text.splitlines() == [
-        f"1 benchmark is known to be slower on {day(8)} than on {day(0)}, in a history of 9 nights",
+        f"1 benchmark is known to cost more on {day(8)} than on {day(0)}, in a history of 9 nights",
         "",
-        "Slower",
-        f"  poll on [b]\\x1b[2J got 25% slower on {day(3)}, with v3 after v2: "
+        "Costs more",
+        f"  poll on [b]\\x1b[2J takes 25% more instructions since {day(3)}, with v3 after v2: "
         "1,000 to 1,250 instructions",
         "",
         "The machine, not the kernel",
-        f"  {day(6)}: getpid, poll got 50% slower (the reference kernel moved; no change of the "
+        f"  {day(6)}: getpid, poll: 50% more instructions (the reference kernel moved; no change of the "
         "machine is on record)",
     ]
 

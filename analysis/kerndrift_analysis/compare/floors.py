@@ -9,8 +9,10 @@ from ..formats.records import Result
 from ..stats.decide import QUARTILE, UNMEASURED, Floor
 
 PATH = Path(__file__).with_suffix(".toml")
-# How the processes of a real workload happen to take turns moves its lower quartile too.
-_SCHEDULING = 0.06
+# A lower quartile moves further with how a real workload's processes take turns, and, for these
+# benchmarks, with the free pages that others left.
+_STATES = 0.06
+_BY_FREE_PAGES = ("big-send", "big-recv")
 
 
 class Entry(msgspec.Struct, frozen=True):
@@ -31,7 +33,8 @@ def floor_of(result: Result) -> Floor:
     if not result.averaged or result.primary == "icount":
         ranked = metric.quantiles
         among = ranked[len(ranked) // 2] - ranked[len(ranked) // 8] if len(ranked) >= 8 else 0
-        return Floor(QUARTILE.share + among / (metric.value or 1) + _SCHEDULING * result.external)
+        has_states = result.external or result.name in _BY_FREE_PAGES
+        return Floor(QUARTILE.share + among / (metric.value or 1) + _STATES * has_states)
     known = _measured().get(result.name)
     if (
         known

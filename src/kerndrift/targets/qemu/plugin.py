@@ -138,6 +138,9 @@ def _counted(result: Result, counts: _Counts, profile: Profile) -> Result:
 
     metrics = dict(result.metrics)
     for name, totals in counts.metrics.items():
+        if not any(totals):
+            metrics[name] = Metric.of(name, 0, typical=0)
+            continue
         raw = tuple(map(per_operation, totals))
         ranked, last = sorted(raw), len(raw) - 1
         spread = {"median": ranked[last // 2], "p99": ranked[math.ceil(len(raw) * 99 / 100) - 1]}
