@@ -22,7 +22,7 @@ from kerndrift_analysis.formats import runs
 from measuring import kerndrift
 
 SETS = "core,extra,uring"
-BOOTS, SEEDS = 8, 20
+BOOTS, SEEDS = 6, 20
 # A few boots do not show the whole range.
 SAFETY = 2
 HEADER = f"""\

@@ -289,8 +289,8 @@ def test_the_text_leads_with_what_got_slower(kerndrift):
         "1,000 to 1,250 instructions",
         "",
         "The machine, not the kernel",
-        f"  {day(6)}: getpid, poll: 50% more instructions (the reference kernel moved; no change of the "
-        "machine is on record)",
+        f"  {day(6)}: getpid, poll: 50% more instructions (the reference kernel moved; no change "
+        "of the machine is on record)",
     ]
 
 

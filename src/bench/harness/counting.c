@@ -1,9 +1,14 @@
 #include "counting.h"
 
+#include <fcntl.h>
 #include <poll.h>
+#include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "job.h"
 
 enum {
 	FEWEST_RUNS = 4,
@@ -20,6 +25,31 @@ void settle(enum clock_kind clock, unsigned int milliseconds)
 {
 	if (clock == CLOCK_KIND_ICOUNT)
 		poll(NULL, 0, (int)milliseconds);
+}
+
+/*
+ * With their limit at its lowest, each page that is freed takes a batch of others with it. Before
+ * Linux 5.14 there is no such knob, and the lists are always short.
+ */
+void empty_page_lists(void)
+{
+	enum { PAGES = 128 };
+	static const char knob[] = "/proc/sys/vm/percpu_pagelist_high_fraction",
+			  lowest[] = "1000000";
+	int fd = open(knob, O_RDWR | O_CLOEXEC);
+	char before[16];
+	ssize_t length = fd < 0 ? -1 : read(fd, before, sizeof(before));
+
+	if (length > 0 && pwrite(fd, lowest, strlen(lowest), 0) > 0) {
+		for (int i = 0; i < PAGES; i++)
+			munmap(mmap(NULL, PAGE, PROT_WRITE,
+				    MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0),
+			       PAGE);
+		if (pwrite(fd, before, (size_t)length, 0) != length)
+			die("cannot restore %s: %s", knob, strerror(errno));
+	}
+	if (fd >= 0)
+		close(fd);
 }
 
 void await_tick(enum clock_kind clock)

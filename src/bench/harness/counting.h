@@ -7,6 +7,9 @@
 enum {
 	/* For RCU callbacks and work queues. */
 	SETTLE_BRIEFLY = 200,
+	/* Some of the kernel's hooks, such as those of perf, outlast their last user by a second.
+	 */
+	SETTLE_HOOKS = 1500,
 	/* For all that the samples have deferred. kfree_rcu() holds its batches for up to 5 s. */
 	SETTLE_DEFERRED = 6000,
 	/* A kernel goes on with its boot for a second or two after starting init. */
@@ -17,6 +20,9 @@ enum {
 
 /* Let the kernel finish earlier work. Only under icount, where idle time passes at once. */
 void settle(enum clock_kind clock, unsigned int milliseconds);
+
+/* Take from the per-CPU page lists what earlier benchmarks left there. For a guest only. */
+void empty_page_lists(void);
 
 /*
  * The tick is left out of a count, but what follows from it cannot always be. So samples start just

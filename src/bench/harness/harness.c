@@ -293,7 +293,10 @@ struct measurement *harness_run(const struct harness *harness, const struct task
 	} else if (attachment_admits(shared)) {
 		bool bulky = task->benchmark->frees_pages && task->size > BULK_PAGES;
 
-		settle(harness->clock.kind, bulky ? SETTLE_PAGE_LISTS : SETTLE_BRIEFLY);
+		settle(harness->clock.kind, bulky ? SETTLE_PAGE_LISTS : SETTLE_HOOKS);
+		/* Only a driver that has booted this kernel asks for its log. */
+		if (harness->clock.kind == CLOCK_KIND_ICOUNT && harness->job->phrases)
+			empty_page_lists();
 		supervise(harness, shared, fd, timeout_of(harness->job, task, shared));
 		sigprocmask(SIG_SETMASK, &harness->original_mask, NULL);
 	}
