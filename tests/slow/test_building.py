@@ -237,10 +237,10 @@ def test_the_bpf_fragment_survives_configuring(line, monkeypatch):
     class Configured(Exception):
         pass
 
-    def stop(shop, resolved):
+    def stop(folder, resolved):
         raise Configured(resolved)
 
-    monkeypatch.setattr(kbuild._Workshop, "compile", stop)
+    monkeypatch.setattr(kbuild._BuildFolder, "compile", stop)
     with pytest.raises(Configured, match="CONFIG_BPF_EVENTS=y"):
         sources.resolve(f"debian-source:{line}", Options(fragments=("bpf",)))
 

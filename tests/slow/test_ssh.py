@@ -153,8 +153,9 @@ class TestOnAMachine:
         monkeypatch.setattr(claim, "_RETRY_SECONDS", 1)
         connection = Connection(address.parse("ssh://lab"), str(lab.config))
         first, second, said = claim.Claim(connection), claim.Claim(connection), []
-        assert not first.take(said.append)
-        rival = threading.Thread(target=second.take, args=[said.append], daemon=True)
+        monkeypatch.setattr(claim, "say_once", said.append)
+        assert not first.take()
+        rival = threading.Thread(target=second.take, daemon=True)
         rival.start()
         until(lambda: said, 600)
         assert "Waiting for a run on" in said[0] and rival.is_alive()
