@@ -14,6 +14,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
+from kerndrift_analysis.compare import sides
+from kerndrift_analysis.compare.verdicts import compare
+from kerndrift_analysis.formats import runs
+from kerndrift_analysis.formats.records import Result
 from measuring import kerndrift
 
 CONTROL = ("run", "--target=local", "--config=control")
@@ -66,12 +72,32 @@ def smallest(folder: Path) -> None:
 
 
 def apart(folder: Path) -> None:
-    """Set the quiet runs against each other, as if they were separate runs of one kernel."""
-    runs = sorted(folder.glob("quiet-*"))
-    every = [cell for pair in itertools.combinations(runs, 2) for cell in cells("compare", *pair)]
-    sizes = sorted(abs(cell["change"]) for cell in every)
-    print(f"separate runs: {dict(Counter(cell['verdict'] for cell in every))}")
-    print(f"  they differ by {sizes[len(sizes) // 2]:.1%} in the middle, at most {sizes[-1]:.1%}")
+    """Separate runs of one kernel, and the same with every time of one run a quarter longer."""
+    paths = [folder / f"apart-{seed}" for seed in range(5)]
+    for seed, path in enumerate(paths):
+        cells("run", "--target=local", f"--seed={seed}", f"--out={path}")
+    loaded = list(map(runs.load, paths))
+    for name, factor in (("separate runs", 1.0), ("25% planted", 1.25)):
+        every = [
+            cell
+            for base, other in itertools.permutations(loaded, 2)
+            for both in [[base, slowed(other, factor)]]
+            for cell in compare(sides.pairs_across(*both), both, margin=0.1).comparisons
+        ]
+        sizes = sorted(abs((1 + (cell.change or 0)) / factor - 1) for cell in every)
+        print(f"{name}: {dict(Counter(cell.verdict for cell in every))}")
+        undecided = Counter(cell.benchmark for cell in every if cell.verdict == "inconclusive")
+        print(f"  undecided: {dict(undecided)}")
+        print(f"  off by {sizes[len(sizes) // 2]:.1%} in the middle, at most {sizes[-1]:.1%}")
+
+
+def slowed(run: runs.Run, factor: float) -> runs.Run:
+    def longer(result: Result) -> Result:
+        time = result.metrics["time"]
+        return replace(result, metrics={"time": replace(time, value=time.value * factor)})
+
+    boots = (replace(boot, benchmarks=tuple(map(longer, boot.benchmarks))) for boot in run.boots)
+    return runs.Run(run.lock, tuple(boots))
 
 
 def main() -> None:

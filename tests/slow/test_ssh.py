@@ -153,7 +153,7 @@ class TestOnAMachine:
         monkeypatch.setattr(claim, "_RETRY_SECONDS", 1)
         connection = Connection(address.parse("ssh://lab"), str(lab.config))
         first, second, said = claim.Claim(connection), claim.Claim(connection), []
-        monkeypatch.setattr(claim, "say_once", said.append)
+        monkeypatch.setattr(claim, "say", said.append)
         assert not first.take()
         rival = threading.Thread(target=second.take, daemon=True)
         rival.start()

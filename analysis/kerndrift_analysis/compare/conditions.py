@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from ..formats.records import Boot, Environment
-from . import builds
+from . import builds, drift
 from .sides import Side, interleaved
 
 # With a change in one of these, times are of another machine.
@@ -113,7 +113,11 @@ def caveats(base: Side, new: Side) -> Iterator[str]:
     if base.run.lock.settings.trace or new.run.lock.settings.trace:
         yield "measured while tracing, which adds to every figure"
     if not base.counted and not interleaved(base, new):
-        yield "the sides did not take turns, so the intervals allow for the machine's drift"
+        old_results, new_results = (
+            [r for boot in side.boots for r in boot.benchmarks if r.status == "ok"]
+            for side in (base, new)
+        )
+        yield drift.note(old_results, new_results)
     if len({boot.kbest for boot in base.boots + new.boots if boot.kbest}) > 1 and not base.counted:
         yield "measured with different K-best settings"
     kernels = base.variant.kernel, new.variant.kernel

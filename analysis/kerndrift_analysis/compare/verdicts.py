@@ -13,16 +13,11 @@ from ..formats.runs import Run
 from ..stats import tails
 from ..stats.decide import Rule, Verdict, decide
 from ..stats.tails import Shift
-from . import conditions, floors, methods, patches, sides, waiting
+from . import conditions, drift, floors, methods, patches, sides, waiting
 from .measured import clock_doubt
 from .model import Model, differing_events
 from .sides import Pair, Side
 from .waiting import Waited
-
-# Timed sides that were not interleaved differ by the machine's drift, which no number of boots
-# within them can show. docs/reference/verdicts.md has the measurement behind these.
-_DRIFT = 0.03
-_DRIFT_PER_NOISE = 2.0
 
 
 class Modelled(Struct, frozen=True, kw_only=True):
@@ -67,6 +62,8 @@ class Cell(Struct, frozen=True, kw_only=True):
     more_boots: int = 0
     modelled: Modelled | None = None
     """Only where costly events differ."""
+    machine_change: float | None = None
+    """For times taken apart: how much slower the machine was. `change` has that taken out."""
     typical: Typical | None = None
     waited: Waited | None = None
     """With a verdict of its own, wherever both sides counted it."""
@@ -108,8 +105,6 @@ def compare(
     for base, new in pairs:
         title = f"{new.name} against {base.name}"
         rule = Rule(margin, len(pairs) * len(benchmarks))
-        if not base.counted and not sides.interleaved(base, new):
-            rule = replace(rule, bias=_DRIFT, drift=_DRIFT_PER_NOISE)
         status, reason = _hindrance(base, new)
         if not reason and (obstacle := conditions.obstacle(base, new)):
             if force:
@@ -259,7 +254,12 @@ def _judged(
         rule = replace(
             rule, floor=methods.MIXED if mixed else floors.widest(before.floor, after.floor)
         )
-    decision = decide(values[flipped], values[not flipped], rule, counts=counts, step=step)
+    machine, is_apart = None, bool(shared) and not counts and not paired
+    if is_apart:
+        decision, machine = drift.decide_apart(old, fresh, shared[0], rule, step)
+        rule = drift.unseen(rule)
+    else:
+        decision = decide(values[flipped], values[not flipped], rule, counts=counts, step=step)
     if doubt and decision.verdict == "inconclusive":
         reason = f"the clocks differ, which alone may explain {figure(doubt)} {first.unit}"
         decision = replace(decision, reason=f"{reason}; {decision.reason}")
@@ -292,6 +292,7 @@ def _judged(
         more_boots=max(decision.more_boots or more, waited.more_boots if waited else 0),
         typical=None if mixed else _typical(*metrics),
         waited=waited,
+        machine_change=machine,
         tails=shifts,
     )
 

@@ -28,26 +28,23 @@ void settle(enum clock_kind clock, unsigned int milliseconds)
 }
 
 /*
- * With their limit at its lowest, each page that is freed takes a batch of others with it. Before
- * Linux 5.14 there is no such knob, and the lists are always short.
+ * With their limit at its lowest, each page that is freed takes a batch of others with it, as long
+ * as none is allocated meanwhile. Before Linux 5.14 there is no such knob, and the lists are short.
  */
 void empty_page_lists(void)
 {
-	enum { PAGES = 128 };
+	enum { BYTES = 256 * PAGE, FILLED = MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE };
 	static const char knob[] = "/proc/sys/vm/percpu_pagelist_high_fraction",
 			  lowest[] = "1000000";
+	void *pages = mmap(NULL, BYTES, PROT_READ | PROT_WRITE, FILLED, -1, 0);
 	int fd = open(knob, O_RDWR | O_CLOEXEC);
 	char before[16];
 	ssize_t length = fd < 0 ? -1 : read(fd, before, sizeof(before));
+	bool lowered = length > 0 && pwrite(fd, lowest, strlen(lowest), 0) > 0;
 
-	if (length > 0 && pwrite(fd, lowest, strlen(lowest), 0) > 0) {
-		for (int i = 0; i < PAGES; i++)
-			munmap(mmap(NULL, PAGE, PROT_WRITE,
-				    MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0),
-			       PAGE);
-		if (pwrite(fd, before, (size_t)length, 0) != length)
-			die("cannot restore %s: %s", knob, strerror(errno));
-	}
+	munmap(pages, BYTES);
+	if (lowered && pwrite(fd, before, (size_t)length, 0) != length)
+		die("cannot restore %s: %s", knob, strerror(errno));
 	if (fd >= 0)
 		close(fd);
 }

@@ -4,9 +4,11 @@ import math
 import random
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
-from kerndrift_analysis.compare.verdicts import Cell, compare_run
+from kerndrift_analysis.compare.sides import Side
+from kerndrift_analysis.compare.verdicts import Cell, compare, compare_run
 from kerndrift_analysis.formats.records import Boot, Lock, Request, Task, Variant
 from kerndrift_analysis.formats.runs import Run
 from kerndrift_analysis.stats.decide import Rule, seeds_for_exactness
@@ -16,6 +18,7 @@ from ..host.digests import key_of
 from ..spec import catalog, models
 from ..spec.plan import Plan
 from . import manual_reboots
+from .executors._boot import has_failure
 from .measure import Measurer
 
 _MOST_TIMED_AT_ONCE = 5
@@ -28,8 +31,12 @@ _BULKY_BYTES = 16 << 20
 # Beside other kernels, the running one is only there to be looked at.
 _BOOTS_OF_A_BYSTANDER = 1
 # Sides that a reboot lies between cannot come back for more.
-_BOOTS_BETWEEN_REBOOTS = 10
+_BOOTS_BETWEEN_REBOOTS = 20
+# A timed variant with nothing beside it is booted for this long, to be compared with a later run.
+_SECONDS_ALONE = 120
 _MOST_IN_A_TIME_BUDGET = 1000
+# The rest is for the difference that the two runs will show.
+_OF_THE_MARGIN = 0.6
 
 
 def request_for(
@@ -124,6 +131,22 @@ def _turns_left(run: Run, plan: Plan, timed: list[str]) -> float:
     return max(0, left // (sum(last[name] for name in timed) or 1))
 
 
+def _for_a_later_run(run: Run, plan: Plan) -> list[Request]:
+    """Boot a lone timed variant on, until a run just like this one would be `unchanged`."""
+    lock, (side, *others) = run.lock, Side.all(run)
+    target, seconds = targets.get(side.variant.target), [boot.seconds for boot in run.boots]
+    if others or plan.boots or target.counts or not seconds or any(map(has_failure, run.boots)):
+        return []
+    twin = Side.of(replace(run), side.variant)
+    cells = compare([(side, twin)], [run], margin=lock.margin * _OF_THE_MARGIN).comparisons
+    wanted = {cell.benchmark for cell in cells if cell.verdict == "inconclusive"}
+    fitting = ((plan.time_budget or _SECONDS_ALONE) - sum(seconds)) // (seconds[-1] or 1)
+    left = (plan.max_boots or target.most_boots) - len(seconds)
+    tasks = [task for task in lock.benchmarks if task.name in wanted]
+    turns = range(int(min(_MOST_TIMED_AT_ONCE, fitting, left)) if tasks else 0)
+    return [request_for(lock, side.variant, tasks, plan.seed, len(seconds) + n) for n in turns]
+
+
 def next_round(run: Run, plan: Plan) -> list[Request]:
     """Return the boots that could decide the inconclusive cells. It depends only on `run`."""
     lock = run.lock
@@ -210,7 +233,7 @@ def complete(lock: Lock, plan: Plan, measurer: Measurer, folder: Path) -> Run:
         possible = _possible(requests, lock, plan, measurer)
         boots += measurer.measure(possible, "Measuring", is_open=not plan.boots)
         run = Run(lock, tuple(boots), folder)
-        requests = next_round(run, plan)
+        requests = next_round(run, plan) or _for_a_later_run(run, plan)
         if not requests or not possible:
             measurer.drop_replaced(boots)
             return run
