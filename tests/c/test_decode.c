@@ -56,8 +56,8 @@ static void control_flow(void **state)
 	ACTION_IS("jmp *%%rax", NONE);
 	ACTION_IS("rep ret", RETURN);
 	ACTION_IS("iretq", IRET);
-	ACTION_IS("push %%r15", PUSH);
-	ACTION_IS("pop %%rbp", POP);
+	ACTION_IS("push %%r15", NONE);
+	ACTION_IS("rdtscp", RDTSC);
 	ACTION_IS("rdtsc", RDTSC);
 	ACTION_IS("pause", NONE);
 	ACTION_IS("movsb", NONE);
