@@ -203,7 +203,7 @@ def test_the_baseline_and_the_metric_can_be_chosen(tool, browser, kernels):
     with opened(browser, tool.folder / "counted/report.html") as page:
         before = cell(page, 0, 2).inner_text()
         choose(page, "Metric", "modelled cycles")
-        assert "modelled cycles: + is slower" in page.inner_text("#heat")
+        assert "modelled cycles: + is worse" in page.inner_text("#heat")
         assert cell(page, 0, 2).inner_text() != before
         choose(page, "Baseline", kernels[1])
         assert cell(page, 0, 1).get_attribute("class") == "level"
@@ -225,7 +225,9 @@ def test_the_baseline_and_the_metric_can_be_chosen(tool, browser, kernels):
 def test_it_opens_on_what_got_slower_and_since_when(kerndrift, browser):
     run = made_up(kerndrift.folder / "run", SERIES)
     told = kerndrift.json("report", "run")
-    assert told["headline"] == "1 of 4 benchmarks got slower; lasting by 130% from k1 to k5"
+    assert (
+        told["headline"] == "1 of 4 benchmarks got slower; lasting is 130% slower on k5 than on k1"
+    )
     with opened(browser, kerndrift.folder / told["report"]) as page:
         lasting, passing, faster = table(page.locator(".answer"))
         assert lasting[:6] == [
@@ -265,7 +267,7 @@ def test_a_gap_an_earlier_kernel_or_a_quiet_run_does_not_bend_the_answer(kerndri
     told = kerndrift.json("report", "run", "--baseline=k5")["headline"]
     assert told == "passing is 80% slower on k3, which comes before the baseline k5"
     made_up(kerndrift.folder / "quiet", {"k1": SERIES["k1"], "k9": SERIES["k1"]}, "other")
-    assert "lasting by 130%" in kerndrift.json("report", "quiet", "run")["headline"]
+    assert "lasting is 130% slower" in kerndrift.json("report", "quiet", "run")["headline"]
     for path in run.glob("boots/[12]-*"):
         path.unlink()
     text = kerndrift("report", "run", "--format=md").stdout
@@ -291,7 +293,7 @@ def test_runs_of_one_machine_are_set_against_each_other(kerndrift):
     for name in SERIES:
         made_up(kerndrift.folder / name, {name: SERIES[name]})
     headline = kerndrift.json("report", *SERIES)["headline"]
-    assert headline == "1 of 4 benchmarks got slower; lasting by 130% from k1 to k5"
+    assert headline == "1 of 4 benchmarks got slower; lasting is 130% slower on k5 than on k1"
 
 
 def test_the_costs_page_gives_the_cost_of_having_a_cause(tool, browser):
@@ -309,7 +311,7 @@ def test_a_history_shows_its_change_points(kerndrift, browser):
     kerndrift("report", "lab")
     with opened(browser, folder / "report.html") as page:
         assert page.inner_text("h1").startswith(
-            "1 benchmark got slower since 2030-01-01; fork by 30%"
+            "1 benchmark got more costly since 2030-01-01; fork takes 30% more instructions"
         )
         assert table(page.locator("#history"))[0][:4] == ["fork", "+30%", "step", "2030-01-08"]
         assert page.locator(".change-point").count() == 1

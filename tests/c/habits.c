@@ -30,14 +30,12 @@ static int pay_now_and_then(void)
 	return 0;
 }
 
-/* Moving a process waits for an RCU grace period, unless the last move was just before. */
-static int change_cgroup(void)
+/* Unmounting waits for an RCU grace period, which is an expedited one unless that is forbidden. */
+static int unmount(void)
 {
-	mkdir("/tmp/groups", 0700);
-	mount("cgroup2", "/tmp/groups", "cgroup2", 0, NULL);
-	mkdir("/tmp/groups/own", 0700);
+	mkdir("/tmp/mounted", 0700);
 	usleep(100000);
-	return write(open("/tmp/groups/own/cgroup.procs", O_WRONLY), "0", 1) != 1;
+	return mount("tmpfs", "/tmp/mounted", "tmpfs", 0, NULL) || umount("/tmp/mounted");
 }
 
 int main(int argc, char **argv)
@@ -46,8 +44,8 @@ int main(int argc, char **argv)
 
 	if (!strcmp(habit, "rare"))
 		return pay_now_and_then();
-	if (!strcmp(habit, "cgroup"))
-		return change_cgroup();
+	if (!strcmp(habit, "unmount"))
+		return unmount();
 	/* A kernel thread takes the namespace down after this process has gone. */
 	if (!strcmp(habit, "namespace"))
 		return unshare(CLONE_NEWNET);

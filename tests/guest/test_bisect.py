@@ -28,9 +28,9 @@ def test_the_boot_parameter_that_costs_is_found_and_the_search_resumes(kerndrift
     boots = kerndrift.boots("out")
     next((kerndrift.folder / "out/boots").glob("*.boot.json")).unlink()
     done = kerndrift(*command, "--fresh")
-    assert done.stderr.count("Bisecting: 1 boot\n") == 1
+    assert done.stderr.count(" of at least ") == 1
     assert [b["request"] for b in kerndrift.boots("out")] == [b["request"] for b in boots]
-    assert done.stdout.startswith("getpid is slower without pti=off.")
+    assert done.stdout.startswith("getpid takes more instructions without pti=off.")
     assert done.stdout == (kerndrift.folder / "out/report.txt").read_text()
     assert "another bisection" in kerndrift.refusal(*command, "--seed", 1)
 

@@ -67,7 +67,7 @@ def test_kpti_is_two_cr3_writes_in_the_entry_code(kerndrift, kernels):
     assert sum(int(line.split()[1]) for line in stacks) == cell["base_value"]
 
     # Read the other way round it is a slowdown, of which only the model makes much.
-    assert "~-" in kerndrift("compare", "run").stdout
+    assert re.search(r"cycles\n.*% +-\d\d%\n", kerndrift("compare", "run").stdout)
     kerndrift(
         "run", "--variant", variants[1], "--target", "count", "--bench", "getpid", "--out", "a"
     )

@@ -11,6 +11,7 @@ from support.tool import ROOT, Tool, own_cache
 
 COUNT = ("run", "--target=count", "--boots=1", "--jobs=1", "--out=out")
 
+OPERATIONS = 512 + 65  # with the warm-up
 PROBES = [benchmark.name for benchmark in catalog.select(["probes"]) if benchmark.control]
 
 
@@ -31,7 +32,9 @@ def test_every_probe_fires_as_expected_and_costs_something(measured):
     assert list(found) == PROBES and len(PROBES) == 20
     control = rows["probe-control"]["metrics"]["instructions"]["value"]
     for name, one in found.items():
-        assert one["firings"] == one["expected"] == (80 if name == "probe-timing" else 40)
+        assert (
+            one["firings"] == one["expected"] == OPERATIONS * (2 if name == "probe-timing" else 1)
+        )
         assert one["dropped"] == 0
         assert one["cost"] == rows[name]["metrics"]["instructions"]["value"] - control > 0
         assert one["slowdown"] == pytest.approx(one["cost"] / control)
@@ -72,7 +75,7 @@ def test_a_probe_that_does_not_fire_fails(kerndrift, kernels):
     flags = ("--variant", f"{kernels[0]},off.toml", "--bench=probe-kprobe,probe-fentry")
     found = by_benchmark(kerndrift.json(*COUNT, *flags, status=3))
     assert found["probe-kprobe"]["status"] == "failed" and found["probe-kprobe"]["cost"] is None
-    assert "fired 0 times, not 40" in found["probe-kprobe"]["reason"]
+    assert f"fired 0 times, not {OPERATIONS}" in found["probe-kprobe"]["reason"]
     assert found["probe-fentry"]["cost"] > 0
 
 

@@ -90,8 +90,8 @@ def test_sleep_is_waiting_and_no_work(kerndrift, kernels):
 
 
 def test_a_longer_wait_is_reported_bisected_and_explained(kerndrift, kernels):
-    good, bad = (f"{kernels[-1]},append=cgroup_favordynmods={on}" for on in ("true", "false"))
-    options = *command("cgroup"), "--samples", 8, "--target", "count"
+    good, bad = (f"{kernels[-1]},append=rcupdate.rcu_{way}=1" for way in ("expedited", "normal"))
+    options = *command("unmount"), "--samples", 8, "--target", "count"
     found = kerndrift.json("bisect", "job", "--good", good, "--bad", bad, *options, "--out", "b")
     assert (found["outcome"], found["unit"]) == ("found", "guest ns")
     assert "waits longer" in (kerndrift.folder / "b/report.txt").read_text()

@@ -231,12 +231,14 @@ def test_columns_that_do_not_fit_go_on_below(kerndrift, write):
     assert len(rows) > 1 and " ".join(rows).split() == [f"+{n}0%" for n in range(1, 11)]
 
 
-@pytest.mark.parametrize(("figure", "words"), [(1400, "40% slower"), (600, "40% faster")])
+@pytest.mark.parametrize(("figure", "words"), [(1400, "40% more"), (600, "40% fewer")])
 def test_the_summary_leads_with_the_large_change(kerndrift, write, figure, words):
     base = {f"trifle-{n}": 1000 for n in range(12)} | {"poll": 1000}
     run = write("run", {"a": base, "b": dict.fromkeys(base, 1001) | {"poll": figure}})
-    sentences = re.findall(r"\S+ is \S+ (?:slower|faster) on", kerndrift("compare", run).stdout)
-    assert sentences[0] == f"poll is {words} on" and len(sentences) > 1
+    sentences = re.findall(
+        r"\S+ takes \S+ (?:more|fewer) instructions on", kerndrift("compare", run).stdout
+    )
+    assert sentences[0] == f"poll takes {words} instructions on" and len(sentences) > 1
 
 
 @pytest.mark.parametrize(
@@ -258,7 +260,10 @@ def test_names_stay_text(kerndrift, write):
 
 def test_a_terminal_without_accents_still_gets_the_table(kerndrift, write):
     run = write("run", {"a": {"getpid": 100}, "été": {"getpid": 200}})
-    assert r"slower on \xe9t\xe9" in kerndrift("compare", run, PYTHONIOENCODING="ascii").stdout
+    assert (
+        r"more instructions on \xe9t\xe9"
+        in kerndrift("compare", run, PYTHONIOENCODING="ascii").stdout
+    )
 
 
 @pytest.mark.parametrize("file", ["run.json", "boots/0-0.boot.json"])

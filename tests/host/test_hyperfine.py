@@ -70,7 +70,7 @@ def test_many_steady_runs_are_one_boot_and_give_no_verdict(kerndrift, layout):
     assert cell["change"] == pytest.approx(1)
     assert (cell["verdict"], cell["boots"]) == ("inconclusive", [1, 1])
     assert cell["interval"] is None and not cell["tails"]
-    assert "Nothing could be decided" in kerndrift("report", "run", "--format", "md").stdout
+    assert "+100% on 6.12, which is not yet certain" in kerndrift.json("report", "run")["headline"]
 
 
 @pytest.mark.parametrize("layout", [first_layout, second_layout])

@@ -55,7 +55,7 @@ class Trends:
             doubt = ", but not all could be judged" if found.notes else doubt
             return f"No lasting slowdown was found from {found.baseline} to {found.latest}{doubt}"
         names, worst = {total.benchmark for total in slower}, slower[0]
-        got = "got slower" if self.timed else "came to cost more"
+        got = "got slower" if self.timed else "got more costly"
         return (
             f"{plural(len(names), 'benchmark')} {got} since {found.baseline}; "
             f"{worst.benchmark} {claim('slower', worst.unit, worst.change)} on {worst.series}"

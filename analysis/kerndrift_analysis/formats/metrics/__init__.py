@@ -35,4 +35,5 @@ def is_exact(name: str) -> bool:
 
 def is_exact_unit(unit: str) -> bool:
     """For a stored search, which names only the unit of its metric."""
-    return any(one.exact and unit in (one.unit, one.external_unit) for one in DECLARED.values())
+    exact = (one for one in DECLARED.values() if one.exact)
+    return bool(unit) and any(unit in (one.unit, one.external_unit) for one in exact)
