@@ -5,6 +5,8 @@ import re
 
 import pytest
 
+from kerndrift.kernels import Options
+from kerndrift.kernels.sources import debian
 from support.tool import COUNT, ROOT
 
 HABITS = ROOT / "build/tests/habits"
@@ -89,8 +91,10 @@ def test_sleep_is_waiting_and_no_work(kerndrift, kernels):
     assert brief["waited"]["value"] == pytest.approx(1e9, rel=0.001)
 
 
-def test_a_longer_wait_is_reported_bisected_and_explained(kerndrift, kernels):
-    good, bad = (f"{kernels[-1]},append=rcupdate.rcu_{way}=1" for way in ("expedited", "normal"))
+def test_a_longer_wait_is_reported_bisected_and_explained(kerndrift):
+    # On one CPU, the oldest and the newest line need no grace period at all.
+    kernel = f"debian:{debian.lines(Options())[1]}"
+    good, bad = (f"{kernel},append=rcupdate.rcu_{way}=1" for way in ("expedited", "normal"))
     options = *command("unmount"), "--samples", 8, "--target", "count"
     found = kerndrift.json("bisect", "job", "--good", good, "--bad", bad, *options, "--out", "b")
     assert (found["outcome"], found["unit"]) == ("found", "guest ns")

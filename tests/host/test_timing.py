@@ -118,9 +118,26 @@ def test_a_time_budget_lifts_the_limit_on_boots_and_ends_the_run(tmp_path, budge
 
     variants = tuple(Variant(name=name, target="local") for name in "ab")
     lock = Lock(variants=variants, benchmarks=(Task(name="getpid"),), margin=1e-6)
-    measurer = Mock(measure=lambda requests, _: list(map(boot, requests)))
+    measurer = Mock(measure=lambda requests, *_, **__: list(map(boot, requests)))
     run = rounds.complete(lock, Plan(time_budget=budget), measurer, tmp_path)
     assert [len(run.boots_of(variant)) for variant in variants] == [turns] * 2
+
+
+@pytest.mark.parametrize(
+    ("noise", "seconds", "boots"), [(0, 1, 5), (30, 1, 20), (30, 10, 12), (30, 100, 5)]
+)
+def test_a_lone_variant_is_booted_until_a_later_run_could_be_compared(
+    tmp_path, noise, seconds, boots
+):
+    def boot(request):
+        figure = metric(100 + noise * (request.seed % 2))
+        loops = {"frequency": 1, "arithmetic": 1}
+        results = (result("getpid", {"time": figure}, references=loops),)
+        return Boot(request=request, seconds=seconds, benchmarks=results)
+
+    lock = Lock(variants=(Variant(name="a", target="local"),), benchmarks=(Task(name="getpid"),))
+    measurer = Mock(measure=lambda requests, *_, **__: list(map(boot, requests)))
+    assert len(rounds.complete(lock, Plan(), measurer, tmp_path).boots) == boots
 
 
 def test_a_laptop_is_told_how_to_reboot_and_the_run_then_grows(kerndrift):

@@ -32,7 +32,8 @@ KINDS = {
 }
 # Correcting a wrong result is no break. These are judged, or worded, and were never measured.
 JUDGED = re.compile(
-    r"\.(format|verdict|reason|notes|note|error|interval|more_boots|decides|bytes|text|summary)\b"
+    r"\.(format|verdict|reason|notes|note|error|interval|more_boots|decides|bytes|text|summary"
+    r"|headline)\b"
 )
 
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)

@@ -102,6 +102,6 @@ def note(base: Sequence[Result], new: Sequence[Result]) -> str:
         return f"the sides did not take turns, but the machine kept its speed ({each})"
     way = "slower" if whole > 0 else "faster"
     return (
-        f"the machine itself ran {size_of(whole)} {way} for the new side, by loops that never "
-        f"enter the kernel ({each}). That is taken out of each change"
+        f"the sides did not take turns, and the machine itself ran {size_of(whole)} {way} for the "
+        f"new one, by loops that never enter the kernel ({each}). That is taken out of each change"
     )
