@@ -55,8 +55,8 @@ static void scatter_free_pages(void)
 	for (long size = LARGEST; size >= PAGE; size /= 2) {
 		int kept[2], freed[2];
 
-		check(sys(SYS_socketpair, AF_UNIX, SOCK_STREAM, 0, kept), "UNIX socket");
-		check(sys(SYS_socketpair, AF_UNIX, SOCK_STREAM, 0, freed), "UNIX socket");
+		check(libc(socketpair(AF_UNIX, SOCK_STREAM, 0, kept)), "UNIX socket");
+		check(libc(socketpair(AF_UNIX, SOCK_STREAM, 0, freed)), "UNIX socket");
 		for (int i = 0; i < 2 * BLOCKS; i++)
 			sys(SYS_sendto, i % 2 ? freed[0] : kept[0], block, size, MSG_DONTWAIT, 0,
 			    0);
