@@ -69,7 +69,10 @@ function verdictPart({ sheet, judged, row, places }) {
     }
   }
   facts.push(["Linux", [...new Set(sides.map((side) => side.release))].join(" to ")]);
-  facts.push(["Built by", [...new Set(sides.map((side) => side.compiler))].filter(Boolean).join(" to ")]);
+  facts.push([
+    "Built by",
+    [...new Set(sides.map((side) => side.compiler))].filter(Boolean).join(" to "),
+  ]);
   facts.push(["Measured on", [...new Set(sides.map((side) => side.machine))].join("; ")]);
   const terms = facts.flatMap(([name, value]) =>
     value ? [html("dt", {}, name), html("dd", {}, value)] : [],

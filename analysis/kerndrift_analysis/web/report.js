@@ -76,7 +76,8 @@ async function drawMap(address) {
   const about = [
     view.units && `Change in ${view.units}: + is worse. A plain column has its own figures.`,
     view.units && hasConfigs && "A config is set against its own kernel.",
-    view.units && "* has the verdict of its modelled cycles, w differs in waiting, and ! in its median, mean or tail.",
+    view.units &&
+      "* has the verdict of its modelled cycles, w differs in waiting, and ! in its median, mean or tail.",
     "Click a cell for more.",
     !sheet.allBaselines && "For another baseline, use kerndrift report --baseline.",
   ];

@@ -48,8 +48,9 @@ static void share_pages(struct run *run)
 		expect(sys(SYS_wait4, sharer, 0, 0, 0), sharer, "wait4");
 	}
 	sharer = (pid_t)check(libc(fork()), "fork");
-	while (!sharer)
-		pause();
+	if (!sharer)
+		for (;;)
+			pause();
 	/* Let it get as far as its pause, or it would compete with the samples. */
 	usleep(100);
 	/* The fork write-protected our stack too. Take that fault before the clock starts. */
