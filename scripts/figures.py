@@ -83,13 +83,7 @@ def sweep() -> None:
 
 @figure
 def false_verdicts() -> None:
-    """Five other seeds on the newest kernel, and five idle boot parameters on 6.1."""
-    newest = variants("--kernel=debian:all")[-1]["name"]
-    tally: Counter[str] = Counter()
-    for seed in range(100, 106):
-        kerndrift("run", f"--kernel={newest}", f"--seed={seed}", f"--out={seed}", "--target=count")
-        tally.update(verdicts(kerndrift("compare", "100", str(seed))[1]) if seed > 100 else {})
-    print(f"5 seeds against a sixth, on {newest}: {dict(tally)}", flush=True)
+    """Five idle boot parameters on 6.1. floor_figures.py tries other seeds."""
     idle = [f"--append=kerndrift.unused={'x' * 7 * number}" for number in range(1, 6)]
     document = kerndrift("run", "--kernel=debian:6.1", *idle, "--seed=200", "--target=count")[1]
     print(f"5 idle boot parameters, on debian:6.1: {verdicts(document)}", flush=True)
