@@ -9,6 +9,8 @@
 #include <net/if.h>
 #include <poll.h>
 #include <sched.h>
+#include <setjmp.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -21,6 +23,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <termios.h>
 #include <unistd.h>
@@ -146,7 +149,7 @@ static bool copy_job(uint16_t selector, uint32_t size)
 	return job && !fclose(job);
 }
 
-static bool pause_and_fetch_job(void)
+static bool fetch_job(void)
 {
 	struct {
 		uint32_t size;
@@ -155,15 +158,52 @@ static bool pause_and_fetch_job(void)
 	} file = { 0 };
 	uint32_t files = 0;
 
-	if (ioperm(PAUSE_PORT, DATA_PORT - PAUSE_PORT + 1, 1))
-		return false;
-	outb(1, PAUSE_PORT);
 	outw(FILE_DIRECTORY, SELECTOR_PORT);
 	read_data(&files, sizeof(files));
 	for (files = be32toh(files); files; files--) {
 		read_data(&file, sizeof(file));
 		if (!strcmp(file.name, "opt/kerndrift/job"))
 			return copy_job(be16toh(file.selector), be32toh(file.size));
+	}
+	return false;
+}
+
+static sigjmp_buf after_pause;
+
+static void leave_pause(int number)
+{
+	siglongjmp(after_pause, number);
+}
+
+/*
+ * While QEMU stops the guest, its main thread may take the CPU for idle and move the clock on to
+ * the next timer, or not, by a race on the host. So the guest spins on one instruction until an
+ * alarm: either way each interrupt comes at the same time and finds the same registers.
+ */
+static bool pause_until_alarm(suseconds_t microseconds)
+{
+	if (sigsetjmp(after_pause, 1))
+		return true;
+	if (setitimer(ITIMER_REAL, &(struct itimerval){ .it_value.tv_usec = microseconds }, NULL))
+		return false;
+	__asm__ volatile("outb %b0, %w1; 1: jmp 1b" : : "a"(1), "d"(PAUSE_PORT) : "memory");
+	__builtin_unreachable();
+}
+
+static bool pause_and_fetch_job(void)
+{
+	if (ioperm(PAUSE_PORT, DATA_PORT - PAUSE_PORT + 1, 1))
+		return false;
+	signal(SIGALRM, leave_pause);
+	/* In a slow kernel the alarm may come before the pause. */
+	for (suseconds_t microseconds = 100; microseconds <= 10000; microseconds *= 10) {
+		/* All CPUs go idle, which ends the others' work and restarts QEMU's turns. */
+		usleep(1000);
+		if (!pause_until_alarm(microseconds))
+			return false;
+		usleep(1000);
+		if (fetch_job())
+			return true;
 	}
 	return false;
 }
