@@ -103,6 +103,7 @@ WEAK void *qemu_get_cpu(int index);
 WEAK int x86_cpu_gdb_read_register(void *cpu, struct glib_array *to, int place);
 /* No API before 5 writes one. Such a QEMU exports these too, up to 11.1 at least. */
 WEAK int x86_cpu_gdb_write_register(void *cpu, const void *from, int place);
+WEAK void icount_update(void *cpu);
 extern WEAK __thread void *current_cpu;
 /* API 2 and later */
 WEAK struct glib_array *qemu_plugin_get_registers(void);

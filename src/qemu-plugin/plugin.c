@@ -6,6 +6,7 @@
  *
  * With the guest's memory and a whole geometry (simulate/geometry.h) it simulates too.
  * It writes a line of JSON for each benchmark, under the name that the guest sends.
+ * Without `out` it counts nothing, and only attends to the guest.
  */
 #include <errno.h>
 #include <string.h>
@@ -25,6 +26,7 @@ EXPORTED int qemu_plugin_version = OLDEST_API;
 
 static int api;
 static uint64_t plugin_id;
+static FILE *out;
 static struct qemu_scoreboard *scoreboard;
 /* Instructions that began since the last block did. */
 static uint64_t own_counter, *started = &own_counter;
@@ -179,6 +181,25 @@ static void note_place(const struct qemu_insn *insn)
 		strings_spare((uint64_t)(place - ram));
 }
 
+/*
+ * QEMU marks a CPU as halted a moment before it adds the CPU's last instructions to the clock. If
+ * its main thread wakes in between, it moves the clock too far towards the next timer, and a run
+ * no longer repeats. So bring the clock up to date first.
+ */
+static void before_halt(unsigned int cpu, void *unused)
+{
+	icount_update(current_cpu);
+}
+
+/* What the guest needs from its first instruction on, whether or not it is counted. */
+static void attend(struct qemu_insn *insn, const struct decoded *is)
+{
+	if (answer_count)
+		answers_watch(insn, is);
+	if (is->effect == EFFECT_HALTS && icount_update)
+		qemu_plugin_register_vcpu_insn_exec_cb(insn, before_halt, 0, NULL);
+}
+
 static void instrument(struct qemu_insn *insn, struct instruction *known)
 {
 	count_on_starting(insn);
@@ -187,8 +208,7 @@ static void instrument(struct qemu_insn *insn, struct instruction *known)
 	if (simulating || cpu_count > 1)
 		qemu_plugin_register_vcpu_mem_cb(insn, on_access, 0, QEMU_LOADS_AND_STORES,
 						 known->is.action == ACTION_REP ? known : NULL);
-	if (answer_count)
-		answers_watch(insn, &known->is);
+	attend(insn, &known->is);
 }
 
 static bool can_skip(const struct decoded *is)
@@ -238,15 +258,17 @@ static void start_counting(RESET_PARAMETERS)
 static void await_first_benchmark(TRANSLATION_PARAMETERS)
 {
 	static bool seen;
+	size_t count = qemu_plugin_tb_n_insns(tb);
+	/* A halt ends its block. */
+	bool only_last = count && !answer_count && qemu_plugin_tb_vaddr(tb) >= KERNEL_START;
 
-	if (seen || (!answer_count && qemu_plugin_tb_vaddr(tb) >= KERNEL_START))
+	if (seen)
 		return;
-	for (size_t i = 0; !seen && i < qemu_plugin_tb_n_insns(tb); i++) {
+	for (size_t i = only_last ? count - 1 : 0; !seen && i < count; i++) {
 		struct decoded is = decode_insn(qemu_plugin_tb_get_insn(tb, i));
 
-		if (answer_count)
-			answers_watch(qemu_plugin_tb_get_insn(tb, i), &is);
-		seen = is.action == ACTION_MARKER && is.operand == MARK_BENCHMARK;
+		attend(qemu_plugin_tb_get_insn(tb, i), &is);
+		seen = out && is.action == ACTION_MARKER && is.operand == MARK_BENCHMARK;
 	}
 	if (seen)
 		qemu_plugin_reset(plugin_id, start_counting AND_DATA(NULL));
@@ -254,8 +276,6 @@ static void await_first_benchmark(TRANSLATION_PARAMETERS)
 
 EXPORTED int qemu_plugin_install(uint64_t id, const struct qemu_info *info, int argc, char **argv)
 {
-	FILE *out = NULL;
-
 	plugin_id = id;
 	api = info->current_api;
 	/* QEMU has changed a function's meaning and still accepted the plugins that called it. */
@@ -307,7 +327,7 @@ EXPORTED int qemu_plugin_install(uint64_t id, const struct qemu_info *info, int 
 		fputs("kerndrift-plugin: the geometry is incomplete or too large\n", stderr);
 		return 1;
 	}
-	flow_begin(out ? out : stdout);
+	flow_begin(out);
 	qemu_plugin_register_vcpu_tb_trans_cb(id, await_first_benchmark AND_DATA(NULL));
 	return 0;
 }

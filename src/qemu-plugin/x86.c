@@ -137,6 +137,8 @@ static enum effect effect_of(const uint8_t *op, struct prefixes prefixes, enum e
 		return EFFECT_SETS_PAGING;
 	if (escaped && op[1] == 0xa2)
 		return EFFECT_ASKS_CPUID;
+	if (op[0] == 0xf4)
+		return EFFECT_HALTS;
 	return escaped && op[1] == 0x32 ? EFFECT_ASKS_MSR : EFFECT_NONE;
 }
 

@@ -35,7 +35,7 @@ enum action {
 	ACTION_PAUSE,
 };
 
-/* What it does that only the simulators and the guest's CPU care about. */
+/* What it does that only the simulators and the guest's CPU and clock care about. */
 enum effect {
 	EFFECT_NONE,
 	EFFECT_BRANCHES, /* on a condition, or to an address that it reads */
@@ -46,6 +46,7 @@ enum effect {
 	EFFECT_FILLS,
 	EFFECT_ASKS_CPUID,
 	EFFECT_ASKS_MSR,
+	EFFECT_HALTS,
 };
 
 struct decoded {

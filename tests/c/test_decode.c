@@ -92,6 +92,7 @@ static void what_the_simulators_follow(void **state)
 	EFFECT_IS(".byte 0x0f, 0x85; .long 0", BRANCHES);
 	EFFECT_IS("call *%%rax", BRANCHES);
 	EFFECT_IS("jmp 2f", NONE);
+	EFFECT_IS("hlt", HALTS);
 	EFFECT_IS("rep movsq", COPIES);
 	EFFECT_IS("rep stosb", FILLS);
 	EFFECT_IS("repe cmpsb", NONE);

@@ -2,8 +2,12 @@
 
 import csv
 import io
+import os
 import shutil
+import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -127,6 +131,28 @@ def test_a_restored_guest_counts_as_one_that_has_just_booted(kerndrift, kernels)
     assert "is damaged" in kerndrift(*COUNT, *options).stderr
     assert list(folder.iterdir()) == [snapshot] and snapshot.stat().st_ino != first
     assert "is damaged" not in kerndrift(*COUNT, *options).stderr
+
+    snapshot.unlink()
+    assert results("booted-again") == cold
+
+
+def test_counts_do_not_depend_on_when_qemus_main_thread_wakes(kerndrift, kernels):
+    Path(kerndrift.env["XDG_CACHE_HOME"], "kerndrift/snapshots").unlink()
+    options = "--bench=fork,context-switch", "--samples=32"
+    quiet = counted(kerndrift, kernels[0], "quiet", *options)["benchmarks"]
+    shutil.rmtree(Path(kerndrift.env["XDG_CACHE_HOME"], "kerndrift/snapshots"))
+    woken = 0
+    with ThreadPoolExecutor(1) as pool:
+        boot = pool.submit(counted, kerndrift, kernels[0], "woken", *options)
+        while not boot.done():
+            for guest in kerndrift.guests():
+                # The main thread reads SIGIO from a signalfd. Without that, SIGIO would end it.
+                with suppress(OSError):
+                    descriptors = map(os.readlink, Path(f"/proc/{guest}/fd").iterdir())
+                    for _ in range(2000 * ("anon_inode:[signalfd]" in descriptors)):
+                        os.kill(int(guest), signal.SIGIO)
+                        woken += 1
+    assert woken and boot.result()["benchmarks"] == quiet
 
 
 def test_a_run_keeps_the_model_of_its_own_cpu(kerndrift, kernels):

@@ -96,7 +96,7 @@ def _start(request: Request, cpus: int, plain: bool) -> guest.Start:
     cpu, carries = request.variant.cpu, any(task.program for task in request.benchmarks)
     if carries or not plugin.simulates(request) or payload.guest_megabytes(request) > _LARGEST_KEPT:
         return guest.run
-    return partial(snapshots.run, _with(plugin.answering(cpu, cpus), request, cpus, plain))
+    return partial(snapshots.run, _with(plugin.not_counting(cpu, cpus), request, cpus, plain))
 
 
 def _boot(request: Request, cpus: int, watch: Watch, plain: bool) -> Outcome:

@@ -111,20 +111,18 @@ def _loading(cpu: Cpu | None, cpus: int) -> str:
     return f"file={_option(binaries.counting(cpus).plugin or '')}{answers}"
 
 
-def answering(cpu: Cpu | None, cpus: int) -> tuple[str, ...]:
-    """Return the options with which the plugin counts nothing, and only completes the CPU."""
-    if not (cpu and cpu.answers):
-        return ()
-    if reason := hindrance(None):
+def not_counting(cpu: Cpu | None, cpus: int) -> tuple[str, ...]:
+    """Return the options with which the plugin only completes the CPU and steadies the clock."""
+    if (reason := hindrance(None)) and cpu and cpu.answers:
         raise InputError(f"CPU {cpu.name} needs the plugin, but {reason} Leave out --cpu.")
-    return "-plugin", _loading(cpu, cpus)
+    return () if reason else ("-plugin", _loading(cpu, cpus))
 
 
 def options(request: Request, out: str, cpus: int) -> tuple[str, ...]:
     kernel, cpu = request.variant.kernel, request.variant.cpu
     assert kernel
     if request.settings.trace or not (lists := _lists(kernel)):
-        return answering(cpu, cpus)
+        return not_counting(cpu, cpus)
     option = "{},symbols={},symbols={},out={}".format(
         _loading(cpu, cpus), *map(_option, lists), out
     )

@@ -1,7 +1,7 @@
 """Guests that have booted and wait for their job, kept so that each boots only once.
 
-A guest that has just booted is saved and restored as well. So it counts as later ones from its
-snapshot do. Two snapshots of one guest can differ: see docs/reference/counts.md.
+A guest that has just booted is saved and restored as well. So counts do not depend on whether
+the cache had its snapshot.
 """
 
 import hashlib
