@@ -84,7 +84,7 @@ static void time_epoll(struct run *run)
 #define READINESS_SIZES(call, prepare)                                                   \
 	READINESS("", call, prepare, .size = 10, .samples = 10000, .count_samples = 512, \
 		  .shortest_ns = 200);                                                   \
-	READINESS("big-", call, prepare, .size = 1000, .samples = 5000, .count_samples = 320)
+	READINESS("big-", call, prepare, .size = 1000, .samples = 5000, .count_samples = 32)
 
 READINESS_SIZES(select, prepare_select);
 READINESS_SIZES(poll, open_sockets);
