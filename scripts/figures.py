@@ -49,9 +49,10 @@ def variants(*arguments: str) -> list[Any]:
     return found
 
 
-def warm(*kernels: str) -> None:
+def warm(*kernels: str, boots: int = 2) -> None:
     """Have the kernels, their symbols and snapshots, and the verdict on KVM in the cache."""
-    kerndrift("run", *(f"--kernel={kernel}" for kernel in kernels), "--bench=getpid", "--fresh")
+    named = (f"--kernel={kernel}" for kernel in kernels)
+    kerndrift("run", *named, "--bench=getpid", f"--boots={boots}", "--fresh")
 
 
 @figure
@@ -80,7 +81,7 @@ def default_plan() -> None:
 
 @figure
 def sweep() -> None:
-    warm("debian:all")
+    warm("debian:all", boots=8)
     seconds, document = kerndrift("run", "--kernel=debian:all", "--fresh", "--out=sweep")
     report("core on debian:all", seconds, 180, verdicts(document))
     subprocess.run([ROOT / "run.sh", "compare", WORK / "sweep"], check=True)

@@ -186,6 +186,11 @@ def test_a_history_is_read_in_modelled_time(kerndrift, kernels):
     )
     shown = kerndrift("history", "history")
     assert "modelled ns" in shown.stdout and "by the model haswell" in shown.stderr
+    both = kerndrift("report", "history", "--format=md").stdout
+    assert 0 < both.index("in modelled time, an estimate") < both.index("history, in instructions")
+    assert f"{step['change']:+.0%}" in both and f"{released['change']:+.0%}" in both
+    exact = kerndrift("report", "history", "--format=md", "--metric=instructions").stdout
+    assert "modelled ns" not in exact
 
 
 def test_memory_above_the_devices_is_found(kerndrift, kernels):

@@ -1,5 +1,7 @@
 """Nights as if they had measured modelled time."""
 
+from collections.abc import Iterable
+
 from msgspec import structs
 
 from ..formats.metrics import MODELLED_NS
@@ -26,3 +28,9 @@ def in_modelled_time(night: Night) -> Night:
             for series in night.series
         ),
     )
+
+
+def models_of(nights: Iterable[Night]) -> str:
+    """Name the models by which nights have modelled time, or return "" if none has."""
+    names = (night.model.split()[0] for night in nights if night.modelled and night.model)
+    return " and ".join(dict.fromkeys(names))

@@ -229,7 +229,7 @@ def build(
     _check_baseline(baseline, found, {name for own in names.values() for name in own})
     machines = maps.side_by_side(several, model)
     past = (
-        trends.trends(title, nights, baseline if baseline in names[title] else None)
+        trends.views(title, nights, baseline if baseline in names[title] else None, also)
         for title, nights in histories.items()
     )
     # A report opens on its first, which must not be quieter than one behind it.
@@ -238,6 +238,6 @@ def build(
             (Sheet(heat, context) for heat in found), key=lambda s: len(found) > 1 and not s.slower
         ),
         machines=[Sheet(heat, context) for heat in machines],
-        histories=sorted(past, key=lambda one: -one.worst()),
+        histories=[view for own in sorted(past, key=lambda own: -own[0].worst()) for view in own],
         notes=[*notes, *_different_images(machines)],
     )

@@ -127,6 +127,8 @@ def _judged(
     benchmarks = tuple(dict.fromkeys(task.label for run in runs for task in run.lock.benchmarks))
     offered = lenses(runs, model)[: 1 if only_first else None]
     offered += [Lens(also, model)] * (also not in ("", *(lens.name for lens in offered)))
+    # What is said about a map comes from its first view.
+    offered.sort(key=lambda lens: not lens.name == also == PRIMARY)
     cells = sum(map(len, pairings.values())) * len(benchmarks) * len(offered)
     names = list(pairings)
     if cells > _MOST_CELLS:

@@ -150,7 +150,7 @@ def _sheet(sheet: Sheet, metric: str) -> Iterator[str]:
 
 
 def _history(found: Trends) -> Iterator[str]:
-    yield from (f"## {_prose(found.headline())}", "")
+    yield from (f"## {_prose(found.headline())}", "", f"{_prose(found.title)}.", "")
     yield from _bullets("Failed in the latest night", found.failures)
     rows = [["Night", "Kind", "Series", "Benchmark", "Change", "Figures, by this alone", "Why"]]
     for one in found.history.findings:

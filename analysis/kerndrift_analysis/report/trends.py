@@ -10,9 +10,11 @@ from msgspec import Struct
 from .. import history
 from ..base.text import plural
 from ..compare.cell_text import claim
+from ..formats.metrics import MODELLED, MODELLED_NS
 from ..formats.nights import Night
 from ..history import stretches
 from ..history.findings import Finding, History
+from ..history.modelled import in_modelled_time, models_of
 
 
 class Line(Struct, frozen=True):
@@ -55,14 +57,14 @@ class Trends:
             doubt = ", but not all could be judged" if found.notes else doubt
             return f"No lasting slowdown was found from {found.baseline} to {found.latest}{doubt}"
         names, worst = {total.label for total in slower}, slower[0]
-        got = "got slower" if self.timed else "got more costly"
+        got = "got slower" if self.timed or worst.unit == MODELLED_NS else "got more costly"
         return (
             f"{plural(len(names), 'benchmark')} {got} since {found.baseline}; "
             f"{worst.label} {claim('slower', worst.unit, worst.change)} on {worst.series}"
         )
 
 
-def trends(title: str, nights: Sequence[Night], baseline: str | None = None) -> Trends:
+def _trends(title: str, nights: Sequence[Night], baseline: str | None) -> Trends:
     judged = history.analyse(nights, baseline=baseline)
     place = {night.name: number for number, night in enumerate(nights)}
     lines: dict[tuple[str, str, str], list[Line]] = defaultdict(list)
@@ -87,3 +89,14 @@ def trends(title: str, nights: Sequence[Night], baseline: str | None = None) -> 
     ]
     found.sort(key=lambda trend: -max((abs(f.change) for f in trend.findings), default=0))
     return Trends(title, list(place), judged, found, nights[-1].failures, not nights[-1].counted)
+
+
+def views(title: str, nights: Sequence[Night], baseline: str | None, metric: str) -> list[Trends]:
+    """Without a metric: modelled time, and the instructions by which nights are announced."""
+    if not (models := models_of(nights)) or metric not in ("", MODELLED):
+        return [_trends(title, nights, baseline)]
+    estimated = f"{title}, in modelled time, an estimate by the model {models}"
+    found = [_trends(estimated, list(map(in_modelled_time, nights)), baseline)]
+    if not metric:
+        found.append(_trends(f"{title}, in instructions", nights, baseline))
+    return sorted(found, key=lambda view: view.worst() <= 0)

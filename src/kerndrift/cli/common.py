@@ -33,14 +33,18 @@ def answer(arguments: argparse.Namespace, document: object, show: Callable[[], o
 
 def add_metric_options(parser: argparse.ArgumentParser, default: str = "") -> None:
     default = default or "modelled where counted; with --json, each benchmark's own"
-    add = parser.add_argument
-    add(
+    parser.add_argument(
         "--metric",
         type=str.lower,
         metavar="M",
         help=f"modelled, or a stored one such as instructions (default: {default})",
     )
-    add("--model", metavar="M", help="a model's name or file (default: that of the guest's CPU)")
+    add_model_option(parser)
+
+
+def add_model_option(parser: argparse.ArgumentParser) -> None:
+    about = "a model's name or file (default: that of the guest's CPU)"
+    parser.add_argument("--model", metavar="M", help=about)
 
 
 def percentage(text: str) -> float:

@@ -14,7 +14,7 @@ from kerndrift_analysis.formats.models import Model
 from kerndrift_analysis.search.bisection_text import report
 
 from .. import plan_options
-from ..common import answer, positive, source_options
+from ..common import add_model_option, answer, positive, source_options
 
 _METRICS = (
     "time",
@@ -33,7 +33,7 @@ def add_metric_options(parser: argparse.ArgumentParser) -> None:
         "(default: time or modelled time; with --json, time or a count)",
     )
     add("--modelled", action="store_true", help="as --metric modelled, but in cycles")
-    add("--model", metavar="M", help="a model's name or file (default: that of the guest's CPU)")
+    add_model_option(parser)
 
 
 def add_shared_arguments(parser: argparse.ArgumentParser, ends_required: bool) -> None:

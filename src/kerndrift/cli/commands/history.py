@@ -14,7 +14,7 @@ from kerndrift_analysis.formats import labels
 from kerndrift_analysis.formats.metrics import MODELLED
 from kerndrift_analysis.formats.nights import NIGHTS_FOLDER, Night
 from kerndrift_analysis.history.findings_text import print_history
-from kerndrift_analysis.history.modelled import in_modelled_time
+from kerndrift_analysis.history.modelled import in_modelled_time, models_of
 
 from ..common import EXIT_LIMIT, answer, percentage
 
@@ -75,9 +75,7 @@ def main(arguments: argparse.Namespace) -> int:
     if not 0 < arguments.margin < 100:
         raise InputError(f"bad --margin {arguments.margin:g}. Give a percentage between 0 and 100.")
     nights = _nights(arguments.folder)
-    models = dict.fromkeys(
-        night.model.split()[0] for night in nights if night.modelled and night.model
-    )
+    models = models_of(nights)
     if arguments.metric == MODELLED and not models:
         raise InputError(
             f"no night of {arguments.folder} has modelled time. Count one with this kerndrift, "
@@ -85,8 +83,8 @@ def main(arguments: argparse.Namespace) -> int:
         )
     for_people = not (arguments.metric or arguments.json) and arguments.fail_above is None
     if models and (for_people or arguments.metric == MODELLED):
-        nights, names = list(map(in_modelled_time, nights)), " and ".join(models)
-        say(printable(f"Modelled time is an estimate, by the model {names}."))
+        nights = list(map(in_modelled_time, nights))
+        say(printable(f"Modelled time is an estimate, by the model {models}."))
     result = history.analyse(
         nights,
         margin=arguments.margin / 100,

@@ -10,7 +10,7 @@ from kerndrift.run import reporting
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.files import write_output
 
-from ..common import print_json
+from ..common import add_model_option, print_json
 
 _FORMATS = ("html", "md", "svg", "png")
 _STANDARD_OUTPUT = Path("-")
@@ -23,8 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--format", choices=_FORMATS, help="by default from the ending of FILE, or html")
     add("--figure", choices=list(reporting.FIGURES), help="which one svg and png show")
     add("--baseline", metavar="B", help="first, previous, a variant's name or a night's")
-    add("--metric", metavar="M", help="of the heat map in md, svg and png: instructions, p99")
-    add("--model", metavar="M", help="a cost model's name or file")
+    add("--metric", metavar="M", help="for md, svg and png: modelled, instructions, p99")
+    add_model_option(parser)
 
 
 def _format(arguments: argparse.Namespace) -> str:
