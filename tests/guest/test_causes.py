@@ -114,10 +114,11 @@ def test_knobs_parameters_and_blind_spots_on_a_real_kernel(kerndrift, kernels):
     )
     assert found["med-pagefault", "no-causes"]["change"] < -0.2
     assert found["getpid", "audit,seccomp"]["verdict"] == "slower"
+    flushed = found["getpid", "no-pcid"]
+    assert flushed["change"] == 0 and flushed["modelled"]["verdict"] == "slower"
     assert "tlb_invalidation" in found["med-munmap", "low-tlb-ceiling"]["modelled"]["events"]
     for name, words in (
         ("low-tlb-ceiling", "are only simulated"),
-        ("no-pcid", "no PCID"),
         ("no-deep-idle", "no idle states"),
         ("typo", "cannot apply: no such parameter"),
     ):

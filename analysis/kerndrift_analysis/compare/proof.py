@@ -91,6 +91,13 @@ def _is_idle(config: Config, state: Environment, default: Environment) -> bool:
     )
 
 
+def _is_simulated(config: Config, variant: Variant, default: Environment) -> bool:
+    """Return whether it changes the simulated CPU, of which the guest can show nothing."""
+    before, after = default.cmdline, f"{default.cmdline} {config.cmdline}"
+    cpu = variant.cpu
+    return bool(cpu and cpu.geometry_under(before) != cpu.geometry_under(after))
+
+
 def prove(
     variant: Variant,
     state: Environment,
@@ -115,7 +122,8 @@ def prove(
         return Proof(notes=tuple(notes))
 
     added = added or variant.configs
-    idle = [config for config in added if _is_idle(config, state, default)]
+    obeyed = [config for config in added if _is_simulated(config, variant, default)]
+    idle = [c for c in added if c not in obeyed and _is_idle(c, state, default)]
     already = [c.already or f"this kernel is in the state of {c.name} already" for c in idle]
     if idle and len(idle) == len(added):
         return Proof(no_effect="; ".join(already))
@@ -126,7 +134,7 @@ def prove(
         before, after = (side.mitigations.get(name, "absent") for side in (default, state))
         if before != after:
             notes.append(f"changes {name}: {_difference(before, after)}")
-    unchecked = [config for config in added if not config.checks]
+    unchecked = [config for config in added if not config.checks and config not in obeyed]
     words = [word for config in unchecked for word in config.cmdline.split()]
     reasons = [why_idle(word, state, default) for word in words]
     notes += filter(None, reasons)

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 INSTRUCTION = "instruction"
 
@@ -39,6 +39,12 @@ class Cpu(Struct, frozen=True, kw_only=True, omit_defaults=True):
     parameters: Annotated[str, Meta(pattern=r"^[\w ,=.-]*$")] = ""
     """Boot parameters that turn off what this CPU does without."""
     geometry: Geometry
+
+    def geometry_under(self, parameters: str) -> Geometry:
+        """The emulator has no PCID for a kernel to turn off, so the simulated TLB obeys instead."""
+        if "nopcid" in parameters.split():
+            return structs.replace(self.geometry, address_spaces=0)
+        return self.geometry
 
 
 class Weight(Struct, frozen=True, kw_only=True):

@@ -128,7 +128,7 @@ def options(request: Request, out: str, cpus: int) -> tuple[str, ...]:
     )
     if cpu:
         sizes = {"megabytes": payload.guest_megabytes(request), "seed": request.seed}
-        sizes |= structs.asdict(cpu.geometry)
+        sizes |= structs.asdict(cpu.geometry_under(request.variant.parameters()))
         option += "".join(f",{name}={size}" for name, size in sizes.items())
     if cpus > 1:
         node = Variables.read(_symbols(kernel, store.VARIABLES)).address_of("node_data")
