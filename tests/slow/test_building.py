@@ -203,6 +203,11 @@ def test_an_irrelevant_commit_earns_no_verdict_and_every_set_runs(kerndrift, lin
     kernels = [word for commit in commits for word in ("--kernel", commit)]
     cells = kerndrift.json("run", *kernels, "--bench", "all", "--boots", 2, *COUNT)["comparisons"]
     assert not [cell for cell in cells if cell["verdict"] in ("slower", "faster")]
+    times = {cell["benchmark"]: cell["modelled"] for cell in cells if cell["modelled"]}
+    print({name: (found["verdict"], round(found["change"], 3)) for name, found in times.items()})
+    assert times and not [
+        n for n, found in times.items() if found["verdict"] in ("slower", "faster")
+    ]
     missing = {cell["benchmark"] for cell in cells if cell["verdict"] == "missing"}
     probes = {name for name in missing if name.startswith("probe-")}
     assert len(probes) == 20 and "probe-control" not in probes
