@@ -30,24 +30,27 @@ SAFETY = 2
 HEADER = f"""\
 # By what share a count may differ between boots of one kernel. Each is
 # {SAFETY} times the widest range over {BOOTS} boots on any of Debian's {{}}.
+# It narrows only with a new revision or size, because stored runs are judged by it too.
 # For transfers and IPIs it is a number for each operation, and no share.
 # scripts/floor_figures.py writes this file. Run it after changing what a benchmark does.
 """
 
 
-def _floor(columns: list[list[float]]) -> str:
+def _floor(columns: list[list[float]]) -> float:
     widest = max(max(column) / min(column) - 1 for column in columns)
-    return f"{math.ceil(SAFETY * widest * 1e4) / 1e4:.4f}"
+    return math.ceil(SAFETY * widest * 1e4) / 1e4
 
 
 def _row(label: str, by_kernel: list[list[Result]]) -> str:
     first = by_kernel[0][0]
     columns = [[r.metrics[r.primary].value for r in own] for own in by_kernel]
     fields = {key: getattr(first, key) for key in ("revision", "size", "samples")}
-    fields["floor"] = _floor(columns)
+    known = floors.entry_of(first, whatever_samples=True)
+    fields["floor"] = f"{max(_floor(columns), known.floor if known else 0):.4f}"
     for name in first.metrics.keys() & asides.SHARING:
         figures = ([r.metrics[name].value for r in own] for own in by_kernel)
-        fields[name] = f"{SAFETY * max(max(own) - min(own) for own in figures):.2f}"
+        widest = SAFETY * max(max(own) - min(own) for own in figures)
+        fields[name] = f"{max(widest, getattr(known, name, 0) or 0):.2f}"
     pairs = (f"{key} = {fields[key]}" for key in floors.Entry.__struct_fields__ if key in fields)
     return f"{_key(label)} = {{ {', '.join(pairs)} }}\n"
 

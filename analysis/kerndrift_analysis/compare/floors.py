@@ -30,11 +30,12 @@ def _measured() -> dict[str, Entry]:
     return msgspec.toml.decode(PATH.read_bytes(), type=dict[str, Entry])
 
 
-def entry_of(result: Result) -> Entry | None:
+def entry_of(result: Result, whatever_samples: bool = False) -> Entry | None:
     """A measured floor holds only for the benchmark as it was measured."""
     known = _measured().get(result.label)
-    is_alike = known and (known.revision, known.size) == (result.revision, result.size)
-    return known if known and is_alike and result.samples >= known.samples else None
+    if not known or (known.revision, known.size) != (result.revision, result.size):
+        return None
+    return known if whatever_samples or result.samples >= known.samples else None
 
 
 def floor_of(result: Result) -> Floor:
