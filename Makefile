@@ -3,6 +3,7 @@ PREFIX ?= /usr/local
 PYTHON ?= .venv/bin/python
 
 NM ?= nm
+OBJCOPY ?= $(shell $(CC) -print-prog-name=objcopy)
 CLANG ?= clang
 PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
@@ -28,8 +29,11 @@ BPF_OBJECTS := $(BPF_SOURCES:%.c=$(BUILD)/%.o)
 BPF_CFLAGS := -target bpf -mcpu=v2 -O2 -g -Wall -fdebug-compilation-dir=. -D__TARGET_ARCH_x86 \
 	-I$(BUILD) -idirafter /usr/include/$(shell $(CC) -print-multiarch)
 PLUGINS := $(BUILD)/kerndrift-plugin.so $(BUILD)/kerndrift-plugin-api7.so
-PROGRAMS := $(addprefix $(BUILD)/kerndrift-,bench bench.map init tether estimate events btf) \
-	$(PLUGINS)
+PROGRAMS := $(addprefix $(BUILD)/kerndrift-,bench bench.map init tether estimate events btf \
+	harness.o stressor-marks.so) $(PLUGINS)
+# For users' benchmarks and reproducers. These are all that bench.h includes.
+PUBLIC_HEADERS := $(addprefix $(BUILD)/include/kerndrift/,bench.h mark.h src/metrics.h \
+	measure/clock.h measure/marker.h system/sys.h system/arch.h system/x86_64.h system/arm64.h)
 UNIT_TESTS := $(patsubst tests/c/%.c,$(BUILD)/tests/%,$(wildcard tests/c/test_*.c))
 C_FILES := $(sort $(BENCH_FILES) $(wildcard src/*/*.[ch] src/*/*/*.[ch] tests/c/*.[ch] scripts/*.c))
 # These include headers that only their tests make.
@@ -38,7 +42,7 @@ FORMATTED_ONLY := $(wildcard tests/support/trace/*.c tests/support/trace/*.cc te
 .PHONY: all test test-programs lint dist install clean
 .DELETE_ON_ERROR:
 
-all: $(PROGRAMS) $(BUILD)/libkerndrift-trace.a $(BUILD)/include/kerndrift-trace.h
+all: $(PROGRAMS) $(BUILD)/libkerndrift-trace.a $(BUILD)/include/kerndrift-trace.h $(PUBLIC_HEADERS)
 
 $(BUILD)/%.o: %.c Makefile
 	@mkdir -p $(@D)
@@ -83,10 +87,31 @@ $(BUILD)/libcompat.a: $(BUILD)/src/compat/libelf.o
 	$(AR) rcs $@ $^
 $(addprefix $(BUILD)/,kerndrift-estimate kerndrift-btf kerndrift-bench tests/kerndrift-bench \
 	samples/kerndrift-bench tests/padded/kerndrift-bench tests/probe-user \
-	scoreboard/kerndrift-bench): | $(BUILD)/libcompat.a
+	scoreboard/kerndrift-bench kerndrift-harness.o): | $(BUILD)/libcompat.a
 
 $(BUILD)/kerndrift-bench: $(BENCH_OBJECTS)
 	$(LINK_STATIC) $(BENCH_LIBS)
+
+# The harness without its benchmarks, for a user's to be linked with. Only libc is left to add, and
+# only what bench.h declares is global, so that no name of the user's can clash.
+$(BUILD)/libbench.a: $(BENCH_OBJECTS)
+	$(RM) $@
+	$(AR) qcs $@ $^
+DECLARED_FUNCTIONS := /^static/!s/^[a-z_A-Z][a-z_A-Z0-9 ]* \**\([a-z_]*\)(.*/-G \1/p
+$(BUILD)/kerndrift-harness.o: $(addprefix $(BUILD)/,src/bench/main.o src/bench/harness/fixtures.o \
+	libbench.a) | $(PUBLIC_HEADERS)
+	$(CC) -r -nostdlib -static -o $@ $^ $(filter-out -lm -pthread -lpthread,$(BENCH_LIBS))
+	$(OBJCOPY) --strip-debug -G main $$(sed -n '$(DECLARED_FUNCTIONS)' $(PUBLIC_HEADERS)) $@
+
+$(BUILD)/include/kerndrift/src/metrics.h: $(METRICS)
+	install -D -m 644 $< $@
+$(BUILD)/include/kerndrift/%.h: src/bench/%.h
+	install -D -m 644 $< $@
+
+# It is loaded beside Debian's glibc, which may be older than ours; see the plugin.
+$(BUILD)/kerndrift-stressor-marks.so: src/stressor-marks/marks.c src/bench/mark.h Makefile
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CFLAGS) -U_GNU_SOURCE $(LDFLAGS) -shared -fPIC -Wl,-z,now,--strip-debug -o $@ $<
 
 $(BUILD)/kerndrift-init: $(BUILD)/src/init/init.o
 	$(LINK_STATIC)
@@ -218,6 +243,7 @@ install: all
 	install -D -t '$(DESTDIR)$(PREFIX)/bin' $(BUILD)/kerndrift-bench $(BUILD)/kerndrift-events
 	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/lib' $(BUILD)/libkerndrift-trace.a
 	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/include' src/trace/kerndrift-trace.h
+	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/include/kerndrift' src/bench/mark.h
 
 clean:
 	rm -rf $(BUILD) dist

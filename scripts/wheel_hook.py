@@ -1,4 +1,4 @@
-"""Put the C programs, the trace library and the data where kerndrift.paths looks in a wheel."""
+"""Put the C programs, the headers and the data where kerndrift.paths looks in a wheel."""
 
 import os
 import platform
@@ -12,7 +12,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 from hatchling.builders.wheel import WheelBuilderConfig
 
 _DATA = ("configs", "kernels")
-_TRACE_LIBRARY = ("libkerndrift-trace.a", "include/kerndrift-trace.h")
+_FOR_USERS_PROGRAMS = ("libkerndrift-trace.a", "include")
 
 
 class WheelHook(BuildHookInterface[WheelBuilderConfig]):
@@ -27,7 +27,7 @@ class WheelHook(BuildHookInterface[WheelBuilderConfig]):
         for program in _make(root, Path(self._work.name)):
             program.chmod(0o755)
             included[str(program)] = f"kerndrift/bin/{program.name}"
-        for name in _TRACE_LIBRARY:
+        for name in _FOR_USERS_PROGRAMS:
             included[str(Path(self._work.name, "build", name))] = f"kerndrift/bin/{name}"
         for name in _DATA:
             if (root / name).is_dir():

@@ -1,6 +1,7 @@
 /*
- * All that a benchmark needs. A file under src/bench declares one with BENCHMARK() and the build
- * finds it.
+ * All that a benchmark needs. A file declares one with BENCHMARK(). The build finds those under
+ * src/bench, and `kerndrift run --bench FILE.c` compiles any other, which includes this header as
+ * <kerndrift/bench.h>.
  *
  * Each benchmark has a freshly executed process of its own, so it keeps its state in static
  * variables and has nothing to clean up: its exit releases everything.
@@ -57,6 +58,8 @@ struct benchmark {
 	unsigned int revision;
 
 	long size;
+	/* In place of `size`: the same default, which is left out of its results. */
+	long implied_size;
 	const char *size_unit;
 	long memory_per_size; /* bytes, so that a guest is given enough */
 	long count_size;      /* under icount, if that is smaller */
@@ -78,6 +81,7 @@ struct benchmark {
 	 * sample is `size` operations.
 	 */
 	bool external;
+	bool counts_userspace; /* of those programs too */
 	/* The files that it needs, as PACKAGE:PATH in Debian; after the word sid, in sid. */
 	const char *programs;
 
@@ -93,6 +97,8 @@ struct benchmark {
 	void (*setup)(struct run *run);
 	/* Holds one TIMED statement, or else calls sample_start() and sets run->stop. */
 	void (*sample)(struct run *run);
+	/* In place of that, where another program marks the samples. Returns how many it took. */
+	unsigned int (*take_all)(struct run *run);
 	/* After the last sample: fails the benchmark unless it did what it claims. */
 	void (*verify)(struct run *run);
 };

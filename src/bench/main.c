@@ -54,8 +54,9 @@ static void print_end(const struct job *job, json_t *detached)
 static void list(const struct job *job)
 {
 	json_t *all = json_array();
-	json_t *document = json_pack("{s:i s:o s:o}", "format", FORMAT, "benchmarks", all,
-				     "command", describe_benchmark(&command_benchmark));
+	json_t *document = json_pack("{s:i s:o s:o s:o}", "format", FORMAT, "benchmarks", all,
+				     "command", describe_benchmark(&command_benchmark), "stressor",
+				     describe_benchmark(&stressor_benchmark));
 
 	for (size_t i = 0; i < job->task_count; i++) {
 		json_array_append_new(all, describe_benchmark(job->tasks[i].benchmark));

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "../bench/measure/marker.h"
+#include "addresses.h"
 #include "caches.h"
 #include "cpus.h"
 #include "deferred.h"
@@ -26,6 +27,7 @@ static struct {
 } cpus[MOST_CPUS];
 /* While other programs run: the function that stands for all of userspace, which is left out. */
 static const struct symbol *foreign;
+static bool counts_foreign;
 /* How much of what runs now is the operation's, and whether that is done by a program's task. */
 static double share;
 static bool direct;
@@ -73,7 +75,7 @@ static bool counts_in_userspace(enum event event)
 
 void flow_prepare(struct block *block)
 {
-	block->plain = true;
+	block->plain = !addresses_wanted;
 	for (size_t i = 0; i < block->count; i++) {
 		struct instruction *one = &block->instructions[i];
 
@@ -122,7 +124,7 @@ static bool booking(void)
 
 static bool is_foreign(void)
 {
-	return foreign && task->node->symbol == foreign;
+	return foreign && task->node->symbol == foreign && !counts_foreign;
 }
 
 void missed(enum simulated what)
@@ -260,6 +262,7 @@ static void resume_at(uint64_t address)
 	task->pending.action = ACTION_NONE;
 	if (booking() && frame->booked_sample == tally.number) {
 		task->node->spent.instructions--;
+		addresses_add(address, -1);
 		tally.metrics[METRIC_INSTRUCTIONS]--;
 	}
 }
@@ -273,7 +276,11 @@ static void follow_marker(uint32_t marker)
 		task->share = 0;
 		find_share();
 	}
-	if (marker == MARK_BYSTANDER)
+	if (marker == MARK_USERSPACE)
+		counts_foreign = true;
+	if (marker == MARK_SUBTRACT)
+		tally_subtract();
+	if (marker >= MARK_BYSTANDER)
 		return;
 	armed = marker;
 	if (marker == MARK_LETTER)
@@ -301,8 +308,10 @@ void flow_phase(uint32_t marker)
 		memset(cpus, 0, sizeof(cpus));
 		previous = NULL;
 	}
-	if (marker == MARK_BENCHMARK)
+	if (marker == MARK_BENCHMARK) {
 		core_forget();
+		counts_foreign = false;
+	}
 	if (marker == MARK_BENCHMARK || marker == MARK_EXTERNAL)
 		foreign = marker == MARK_EXTERNAL ? symbol_at(KERNEL_START - 1) : NULL;
 	flow_following = marker == MARK_READY;
@@ -314,6 +323,7 @@ static void retire_one(const struct instruction *one)
 
 	jump_to(one->symbol);
 	book(1);
+	addresses_add(one->address, share);
 	if (one->is.event != EVENT_NONE && !(reads_clock && armed))
 		task->node->spent.events[one->is.event] += share;
 	if (one->is.action == ACTION_MARKER) {

@@ -2,7 +2,7 @@
  * A QEMU plugin that counts what runs inside each sample of kerndrift-bench.
  *
  *   -plugin kerndrift-plugin.so,symbols=FILE[,symbols=FILE]...,out=FILE[,cpus=N,node_data=HEX]
- *           [,megabytes=N,seed=N,l1i_kib=N,...][,answer=BITS]...
+ *           [,megabytes=N,seed=N,l1i_kib=N,...][,answer=BITS]...[,addresses=on]
  *
  * With the guest's memory and a whole geometry (simulate/geometry.h) it simulates too.
  * It writes a line of JSON for each benchmark, under the name that the guest sends.
@@ -12,6 +12,7 @@
 #include <string.h>
 
 #include "../bench/measure/marker.h"
+#include "addresses.h"
 #include "answers.h"
 #include "api.h"
 #include "cpus.h"
@@ -303,6 +304,8 @@ EXPORTED int qemu_plugin_install(uint64_t id, const struct qemu_info *info, int 
 			fine = (node_data = strtoull(argv[i] + 10, NULL, 16));
 		else if (!strncmp(argv[i], "megabytes=", 10))
 			fine = (ram_bytes = strtoull(argv[i] + 10, NULL, 10) << 20);
+		else if (!strcmp(argv[i], "addresses=on"))
+			fine = addresses_wanted = true;
 		else if (!strncmp(argv[i], "answer=", 7))
 			fine = answers_add(argv[i] + 7);
 		else

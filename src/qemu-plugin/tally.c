@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "addresses.h"
 #include "cpus.h"
 #include "memory.h"
 #include "sharing.h"
@@ -28,6 +29,8 @@ static char name[64];
 static int64_t label = -1;
 /* Over all samples, with deferred work. */
 static double sums[METRIC_COUNT];
+/* What to take off the next sample's totals. */
+static struct tally fixed;
 
 struct node *child_of(struct node *parent, const struct symbol *symbol)
 {
@@ -61,7 +64,48 @@ void tally_forget_samples(void)
 	memset(name, 0, sizeof(name));
 	label = -1;
 	memset(sums, 0, sizeof(sums));
+	fixed = (struct tally){ 0 };
 	sharing_forget();
+	addresses_scale(0);
+}
+
+static void apply(double (*change)(double), struct spent *spent)
+{
+	spent->instructions = change(spent->instructions);
+	spent->calls = change(spent->calls);
+	spent->waited = change(spent->waited);
+	for (int i = 0; i < EVENT_COUNT; i++)
+		spent->events[i] = change(spent->events[i]);
+	for (int i = 0; i < SIMULATED_COUNT; i++)
+		spent->simulated[i] = change(spent->simulated[i]);
+}
+
+static double negated(double amount)
+{
+	return -amount;
+}
+
+static double at_least_zero(double amount)
+{
+	return amount > 0 ? amount : 0;
+}
+
+void tally_subtract(void)
+{
+	if (!sample_count)
+		return;
+	fixed = samples[--sample_count].totals;
+	for (size_t i = 0; i < node_count; i++)
+		apply(negated, &nodes[i]->spent);
+	for (int metric = 0; metric < METRIC_COUNT; metric++)
+		sums[metric] = -sums[metric];
+	sharing_forget();
+	addresses_scale(-1);
+}
+
+static void take_off(uint64_t *total, uint64_t amount)
+{
+	*total -= amount < *total ? amount : *total;
 }
 
 void tally_add(enum metric metric, uint64_t amount, double share, bool own)
@@ -94,6 +138,11 @@ void tally_stop_sample(void)
 	/* After a fork both processes stop the sample. The first counts. */
 	if (!tally.sampling)
 		return;
+	for (int metric = 0; metric < METRIC_COUNT; metric++)
+		take_off(&tally.metrics[metric], fixed.metrics[metric]);
+	take_off(&tally.apart, fixed.apart);
+	take_off(&tally.repeats, fixed.repeats);
+	take_off(&tally.foreign, fixed.foreign);
 	APPEND(samples, sample_count, ((struct sample){ tally, (uint64_t)label }));
 	tally.sampling = false;
 	label = -1;
@@ -176,6 +225,8 @@ static void write_nodes(FILE *out)
 {
 	long written = 0;
 
+	for (size_t i = 0; fixed.number && i < node_count; i++)
+		apply(at_least_zero, &nodes[i]->spent);
 	for (size_t i = 0; sample_count && i < node_count; i++)
 		if (has_any(&nodes[i]->spent))
 			for (struct node *up = nodes[i]; up != &root && !up->place; up = up->parent)
@@ -231,6 +282,8 @@ void tally_write(FILE *out)
 	write_nodes(out);
 	fputs("],\"means\":", out);
 	write_amounts(out, metric_names, sums, METRIC_COUNT);
+	fputs(",\"addresses\":", out);
+	addresses_write(out, sample_count);
 	fputc(',', out);
 	sharing_write(out, sample_count);
 	fputs("}\n", out);

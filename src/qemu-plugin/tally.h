@@ -43,6 +43,8 @@ void tally_add_letter(uint32_t letter);
 void tally_number_samples(uint32_t number);
 void tally_start_sample(void);
 void tally_stop_sample(void);
+/* Take all that has been spent so far off the next sample, which then is the only one. */
+void tally_subtract(void);
 /* For what has no place in the tree. `own` says that it is part of the current sample. */
 void tally_add(enum metric metric, uint64_t amount, double share, bool own);
 /* One line of JSON: the name, every sample's number and totals, and the tree of the mean one. */

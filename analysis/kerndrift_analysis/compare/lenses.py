@@ -13,6 +13,8 @@ from ..formats.metrics import (
     MODELLED_CYCLES,
     MODELLED_NS,
     PRIMARY,
+    PRINTED,
+    PRINTED_COST,
     SIMULATED,
     SPINNING,
 )
@@ -96,7 +98,7 @@ class Lens:
             metrics = (result.metrics if is_kept else {}) | {self.name: metric}
             return structs.replace(result, primary=self.name, metrics=metrics)
         reason = f"it has no {self.name}"
-        return Result(name=result.name, workers=result.workers, status="skipped", reason=reason)
+        return Result.lacking(result.label, "skipped", reason)
 
     def run(self, run: Run, alone: bool = True) -> Run:
         """Return the run with this as its primary metric, and if `alone` as its only one."""
@@ -163,7 +165,7 @@ def lenses(runs: Sequence[Run], model: Model) -> list[Lens]:
         name
         for r in results
         for name, metric in r.metrics.items()
-        if name not in (r.primary, SPINNING, *SIMULATED) and metric.value
+        if name not in (r.primary, SPINNING, PRINTED_COST, *SIMULATED) and metric.value
     )
     first = [HEADLINE, PRIMARY] if simulated else [PRIMARY]
     names = [*[MODELLED] * (not simulated), *_STATISTICS, *others]
@@ -173,7 +175,8 @@ def lenses(runs: Sequence[Run], model: Model) -> list[Lens]:
 def require_known(asked: str | None) -> None:
     """Refuse a misspelt metric before anything is booted."""
     names = [name for name in (*sorted(DECLARED), *_STATISTICS) if name != MODELLED_CYCLES]
-    if asked and asked.lower() not in (*names, PRIMARY, MODELLED_CYCLES):
+    is_printed = asked and asked.lower().startswith(PRINTED)
+    if asked and asked.lower() not in (*names, PRIMARY, MODELLED_CYCLES) and not is_printed:
         hint = suggest(asked, names, f"The metrics are {', '.join(names)}.")
         raise InputError(f"no metric is named '{asked}'. {hint}")
 

@@ -47,8 +47,9 @@ def notes(benchmark: str, base: Measured, new: Measured) -> Iterator[str]:
     averaged = any(base.averaged | new.averaged)
     if are_mixed(base, new):
         yield f"{_MEANING}. Measure both sides again to compare rare costs and waiting."
+    is_command = results[0].batch == 1 and not results[0].tallies
     runs = min(result.samples for result in results)
-    if averaged and results[0].external and not results[0].size and runs < _ENOUGH_RUNS:
+    if averaged and results[0].external and is_command and runs < _ENOUGH_RUNS:
         yield (
             f"{benchmark} was counted over {runs} runs a boot, so a cost that fewer than one run "
             f"in {max(1, runs // _TIMES_MET)} pays may be missed or misjudged. --samples "
@@ -59,7 +60,7 @@ def notes(benchmark: str, base: Measured, new: Measured) -> Iterator[str]:
     for what, column in zip(names, zip(*every, strict=True), strict=True):
         values = list(dict.fromkeys(map(str, column)))
         # A mean does not lean with the number of its samples, as K-best does.
-        if len(values) > 1 and not (averaged and what == "sample counts"):
+        if len(values) > 1 and not (averaged and what in ("sample counts", "batch sizes")):
             yield (
                 f"{benchmark} was measured with different {what} ({', '.join(values)}), "
                 "which moves its figure. Measure both sides alike."

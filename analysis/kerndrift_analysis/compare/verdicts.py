@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 
 from ..base.text import figure
 from ..formats.labels import label_of
-from ..formats.metrics import DECLARED, is_exact
+from ..formats.metrics import DECLARED, PRINTED_COST, is_exact
 from ..formats.models import Model
 from ..formats.records import FAILURES, FORMAT, Metric, Result
 from ..formats.runs import Run
@@ -39,6 +39,8 @@ class Typical(Struct, frozen=True, kw_only=True):
 class Cell(Struct, frozen=True, kw_only=True):
     benchmark: str
     size: int = 0
+    swept: bool = False
+    """Its size is one of several, and so is part of its label."""
     workers: int = 0
     """Zero for a benchmark that has none."""
     base: str
@@ -76,7 +78,7 @@ class Cell(Struct, frozen=True, kw_only=True):
 
     @property
     def label(self) -> str:
-        return label_of(self.benchmark, self.workers)
+        return label_of(self.benchmark, self.workers, self.size * self.swept)
 
     def asides(self, names: Sequence[str] = asides.NAMES) -> dict[str, Aside]:
         return {name: aside for name in names if (aside := getattr(self, name))}
@@ -86,7 +88,7 @@ class Cell(Struct, frozen=True, kw_only=True):
 
     def bare(self) -> "Cell":
         """Return it without figures."""
-        kept = ("benchmark", "size", "workers", "base", "new", "boots")
+        kept = ("benchmark", "size", "swept", "workers", "base", "new", "boots")
         return Cell(**{name: getattr(self, name) for name in kept})
 
 
@@ -141,9 +143,16 @@ def compare(
         took_turns = not base.counted and sides.interleaved(base, new)
         paired = replace(rule, paired=True) if took_turns else None
         for benchmark in benchmarks:
-            name, workers = tasks[benchmark].name, tasks[benchmark].workers
-            size = next((r.size for r in new.results(benchmark)), tasks[benchmark].size)
-            cell = Cell(benchmark=name, size=size, workers=workers, base=base.name, new=new.name)
+            task = tasks[benchmark]
+            size = next((r.size for r in new.results(benchmark)), task.size)
+            cell = Cell(
+                benchmark=task.name,
+                size=size,
+                swept=task.swept,
+                workers=task.workers,
+                base=base.name,
+                new=new.name,
+            )
             if reason:
                 cells.append(structs.replace(cell, status=status, reason=reason))
                 continue
@@ -166,6 +175,7 @@ def compare(
 
 def failures(run: Run) -> Iterator[str]:
     """Yield a line for each piece of work that failed."""
+    with_program = {task.label for task in run.lock.benchmarks if task.program}
     for variant in run.lock.variants:
         side = Side.of(run, variant)
         if failure := side.proof().failure or (variant.kernel and variant.kernel.failure):
@@ -180,6 +190,8 @@ def failures(run: Run) -> Iterator[str]:
                 if result.status in FAILURES:
                     line = f"{side.name}: {result.label} {result.status}: {result.reason}"
                     log = run.artifact(boot, "console") if result.external else None
+                    if result.label in with_program:
+                        log = run.artifact(boot, "output") or log
                     if line not in logged:
                         logged.add(line)
                         yield line + (f". Its output is in {log}" if log else "")
@@ -377,6 +389,8 @@ def _typical(base: list[Metric], new: list[Metric]) -> Typical | None:
 
 def cost_metric(result: Result) -> str:
     """Return the metric to search by. Larger must be slower, so an app's is its time."""
+    if PRINTED_COST in result.metrics:
+        return PRINTED_COST
     return result.primary if result.metrics[result.primary].better == "lower" else "time"
 
 

@@ -98,6 +98,8 @@ class Breakdown(Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     benchmark: str
     workers: int = 0
+    size: int = 0
+    """Only if it is one of several."""
     variant: str
     modelled: Split | None = None
     operations: int = 1
@@ -234,6 +236,7 @@ def breakdown(benchmark: str, side: Side, found: Profiled, model: Model) -> Brea
     return Breakdown(
         benchmark=result.name,
         workers=result.workers,
+        size=result.size * result.swept,
         variant=side.name,
         modelled=split(model, benchmark, [side]),
         operations=found.operations,

@@ -21,7 +21,7 @@ _KCONFIG_LINES = 12
 
 
 def _per(operations: int) -> str:
-    return "per operation" if operations == 1 else f"for all {operations:,} requests"
+    return "per operation" if operations == 1 else f"for all {operations:,} operations"
 
 
 def _name(row: FunctionChange | FunctionCount) -> str:
@@ -152,7 +152,7 @@ def lines(found: Explanation | Breakdown, top: int, with_model: bool = False) ->
 
 def _single_lines(found: Breakdown, top: int, with_model: bool) -> Iterator[str]:
     yield (
-        f"{label_of(found.benchmark, found.workers)} on {found.variant}: "
+        f"{label_of(found.benchmark, found.workers, found.size)} on {found.variant}: "
         f"{found.totals['kernel']:,} instructions in the kernel and "
         f"{found.totals['user']:,} in user code {_per(found.operations)}"
     )

@@ -47,10 +47,11 @@ def _rows(side: Side) -> Iterator[_Row]:
                 }
     for entry in entries_of(side):
         if not side.results(entry.benchmark):
-            name, workers = labels.split(entry.benchmark)
+            name, workers, size = labels.split(entry.benchmark)
             yield variant | {
                 "benchmark": name,
                 "workers": workers,
+                "size": size or "",
                 "status": entry.status,
                 "reason": entry.reason,
             }

@@ -48,7 +48,8 @@ def write(source: Source) -> Document:
         lines += ["", f"target: {printable(target)}", f"variant: {printable(variant)}"]
         for result in (result for entry in own for result in entry.results):
             # What follows `Benchmark` must be a capital, so the name as typed comes below that.
-            workers = f"/workers={result.workers}" * bool(result.workers)
+            workers = f"/size={result.size}" * result.swept
+            workers += f"/workers={result.workers}" * bool(result.workers)
             fields = [f"BenchmarkLinux/{names[result.name]}{workers}", str(result.samples or 1)]
             for name in dict.fromkeys([result.primary, *result.metrics]):
                 metric = result.metrics[name]

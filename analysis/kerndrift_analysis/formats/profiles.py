@@ -4,10 +4,10 @@ import gzip
 import re
 from itertools import compress
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from ..base import inputs
 from . import stored
@@ -68,6 +68,14 @@ class Line(Struct, frozen=True, kw_only=True, omit_defaults=True):
     locks or copies is given as `CALLER > NAME`."""
 
 
+class Address(Struct, frozen=True, array_like=True, gc=False):
+    """One instruction of the kernel, and how often it ran in the mean sample."""
+
+    address: Annotated[str, Meta(pattern=r"^[0-9a-f]{1,16}$")]
+    function: str
+    times: Figure
+
+
 class Profile(Struct, frozen=True, omit_defaults=True):
     typical: int
     """The sample at the lower quartile."""
@@ -76,6 +84,8 @@ class Profile(Struct, frozen=True, omit_defaults=True):
     """The mean of all samples if the result is `averaged`, and else the typical one."""
     lines: tuple[Line, ...] = ()
     """Of the mean sample, those that move most often first."""
+    addresses: tuple[Address, ...] = ()
+    """Only if the boot's settings asked for them."""
 
     def __post_init__(self) -> None:
         if not all(-1 <= node.parent < index for index, node in enumerate(self.nodes)):

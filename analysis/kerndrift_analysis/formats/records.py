@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from .labels import label_of
+from .benchmarks import Benchmark
+from .labels import label_of, split
 from .metrics import DECLARED, is_exact
 from .models import Cpu, Model
 
@@ -49,6 +50,8 @@ class Kernel(Struct, frozen=True, kw_only=True, omit_defaults=True):
     origin: str = ""
     """For people: the package and version, URL or path that held the image."""
     build: Build | None = None
+    parent: str = ""
+    """For a patch of a series: the commit before it."""
     failure: str = ""
     """Why there is no image, and so no `sha256`: the source does not compile."""
 
@@ -158,6 +161,15 @@ class Variant(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return "attaches BPF programs" if self.attach() else next(paths, "")
 
 
+class Printed(Struct, frozen=True, kw_only=True):
+    """A figure that a command prints."""
+
+    metric: str
+    pattern: str
+    unit: str
+    better: Literal["lower", "higher"]
+
+
 class Program(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The files that a benchmark runs: Debian's for an app, or a user's command with its own."""
 
@@ -168,6 +180,15 @@ class Program(Struct, frozen=True, kw_only=True, omit_defaults=True):
     run: tuple[str, ...] = ()
     folder: str = ""
     env: tuple[str, ...] = ()
+    kind: Literal["", "marked", "stressor", "compiled"] = ""
+    """A command that marks its samples, stress-ng, or the harness with a user's benchmarks."""
+    options: tuple[str, ...] = ()
+    """A stressor's name and options."""
+    revision: int = 0
+    """If it is not that of the harness: the version of stress-ng, 0.19.02 being 1902."""
+    source: str = ""
+    """If it was compiled from a C file: the digest of that with its headers and its binary."""
+    figures: tuple[Printed, ...] = ()
 
 
 class Task(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -179,10 +200,21 @@ class Task(Struct, frozen=True, kw_only=True, omit_defaults=True):
     program: Program | None = None
     workers: Tally = 0
     """Zero if it has none."""
+    swept: bool = False
+    """Its size is one of several, and so is part of its label."""
+    size_unit: str = ""
+    """If it is swept, and one operation is of the whole size. An app's is a number of them."""
+    declared: Benchmark | None = None
+    """For one from a user's C file. Its set is the command that names the file."""
+
+    @classmethod
+    def labelled(cls, label: str) -> "Task":
+        name, workers, size = split(label)
+        return cls(name=name, workers=workers, size=size, swept=bool(size))
 
     @property
     def label(self) -> str:
-        return label_of(self.name, self.workers)
+        return label_of(self.name, self.workers, self.size * self.swept)
 
 
 class Tracing(Struct, frozen=True, kw_only=True):
@@ -209,6 +241,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     memory: int = 0
     """A guest's megabytes, if the benchmarks need more than they declare."""
     trace: Tracing | None = None
+    addresses: bool = False
+    """Whether a profile also counts each instruction, for a listing by source line."""
 
 
 class Request(Struct, frozen=True, kw_only=True):
@@ -375,6 +409,7 @@ class Result(Struct, frozen=True, kw_only=True):
     reason: str = ""
     revision: int = 0
     size: int = 0
+    swept: bool = False
     workers: Tally = 0
     """Zero if it has none. For a command, how many CPUs it ran on."""
     placement: tuple[int, ...] = ()
@@ -406,9 +441,17 @@ class Result(Struct, frozen=True, kw_only=True):
         if self.status == "ok" and self.primary not in self.metrics:
             raise ValueError(f"{self.name} lacks its primary metric")
 
+    @classmethod
+    def lacking(cls, label: str, status: Status, reason: str) -> "Result":
+        """Return one without figures."""
+        name, workers, size = split(label)
+        return cls(
+            name=name, workers=workers, size=size, swept=bool(size), status=status, reason=reason
+        )
+
     @property
     def label(self) -> str:
-        return label_of(self.name, self.workers)
+        return label_of(self.name, self.workers, self.size * self.swept)
 
 
 class Boot(Struct, frozen=True, kw_only=True):

@@ -19,6 +19,7 @@ from .records import Boot, Kernel, Lock, Task, Variant
 LOCK_NAME = "run.json"
 BOOTS_FOLDER = "boots"
 KCONFIGS_FOLDER = "kconfigs"
+SOURCES_FOLDER = "sources"
 TRACE_NAME = "trace.kdt"
 _MOST_BOOTS = 100_000
 
@@ -150,7 +151,7 @@ def load(path: Path) -> Run:
 def _loose(path: Path, boots: list[Boot]) -> Run:
     if len({(b.environment.build, b.environment.cmdline) for b in boots if b.environment}) > 1:
         raise InputError(f"{path} mixes results of several kernels. Give each a folder.")
-    tasks = (Task(name=r.name, workers=r.workers) for boot in boots for r in boot.benchmarks)
+    tasks = (Task.labelled(r.label) for boot in boots for r in boot.benchmarks)
     lock = Lock(
         variants=(Variant(name=str(path), target="local"),),
         benchmarks=tuple(dict.fromkeys(tasks)),

@@ -61,11 +61,17 @@ def _cells(night: Night) -> int:
 
 
 def _totals(findings: list[Finding], baseline: str) -> tuple[Total, ...]:
-    ratios: dict[tuple[str, str, int, str], float] = defaultdict(lambda: 1.0)
+    ratios: dict[tuple[str, str, int, str, int], float] = defaultdict(lambda: 1.0)
     units = {}
     for finding in findings:
         if finding.kind != "machine" and finding.night > baseline:
-            key = finding.series, finding.benchmark, finding.workers, in_what(finding.unit)
+            key = (
+                finding.series,
+                finding.benchmark,
+                finding.workers,
+                in_what(finding.unit),
+                finding.size,
+            )
             ratios[key] *= 1 + finding.change
             units[key] = finding.unit
     return tuple(
@@ -73,6 +79,7 @@ def _totals(findings: list[Finding], baseline: str) -> tuple[Total, ...]:
             series=key[0],
             benchmark=key[1],
             workers=key[2],
+            size=key[4],
             change=round(ratio - 1, 12),
             unit=units[key],
         )

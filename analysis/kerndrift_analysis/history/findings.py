@@ -15,6 +15,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     series: str
     benchmark: str
     workers: int = 0
+    size: int = 0
+    """Only if it is one of several."""
     unit: str
     night: str
     """The first night at the new level. For creep, the night on which it became certain."""
@@ -33,7 +35,7 @@ class Finding(Struct, frozen=True, kw_only=True):
 
     @property
     def label(self) -> str:
-        return label_of(self.benchmark, self.workers)
+        return label_of(self.benchmark, self.workers, self.size)
 
 
 class Total(Struct, frozen=True, kw_only=True):
@@ -42,13 +44,15 @@ class Total(Struct, frozen=True, kw_only=True):
     series: str
     benchmark: str
     workers: int = 0
+    size: int = 0
+    """Only if it is one of several."""
     change: float
     unit: str = ""
     """Waiting, transfers and IPIs have totals of their own."""
 
     @property
     def label(self) -> str:
-        return label_of(self.benchmark, self.workers)
+        return label_of(self.benchmark, self.workers, self.size)
 
 
 class History(Struct, frozen=True, kw_only=True):

@@ -93,13 +93,14 @@ class Stretch:
         self, kind: Kind, old: int, new: int, level: float, ratio: float, reason: str = ""
     ) -> Finding:
         before, after = self.series[old].head, self.series[new].head
-        name, workers = labels.split(self.benchmark)
+        name, workers, size = labels.split(self.benchmark)
         digits = 3 * (self.aside in asides.SHARING)
         return Finding(
             kind=kind,
             series=self.series[new].name,
             benchmark=name,
             workers=workers,
+            size=size,
             unit=self.unit(new),
             night=self.nights[new].name,
             before=self.nights[old].name,

@@ -9,16 +9,21 @@ from msgspec import Struct
 from ..audit.audit import Subject
 from ..audit.causes import Known
 from ..base.errors import InputError, suggest
-from ..base.text import percent
+from ..base.text import percent, printable, short
+from ..compare import series, sizes
 from ..compare.overheads import overheads
 from ..compare.overheads_table import Table, table
 from ..compare.sides import Side
+from ..compare.summary import Summary, summaries
 from ..compare.verdicts_text import sharing_in_words, sharing_rank, waiting_in_words
 from ..explain.calltree import Symbols
-from ..formats.metrics import MODELLED_NS
+from ..formats.metrics import MODELLED_NS, PRIMARY
 from ..formats.models import Model
 from ..formats.nights import Night
 from ..formats.runs import Run
+from ..search import attribution_text, bisection_text
+from ..search.attribution import Attribution
+from ..search.bisection import Bisection
 from . import answer, bars, maps, scaling, settings, trends
 from .answer import Change
 from .maps import Map
@@ -51,6 +56,11 @@ class Context:
     symbols: Callable[[Side, Side], tuple[Symbols, Symbols]]
     commands: Callable[[Side, Side], list[Command]]
     words: Callable[[Run, str], Words]
+    repeat: Callable[[Run], list[str]]
+    """Returns the command that measures it again, if there is one."""
+
+
+Search = Bisection | Attribution
 
 
 def machine(side: Side) -> str:
@@ -96,6 +106,26 @@ class Sheet:
     @cached_property
     def overheads(self) -> Table | None:
         return table(overheads(self.map.sides, self.context.model), self.map.short_labels())
+
+    @cached_property
+    def fits(self) -> list[sizes.Fit]:
+        units = sizes.units_of(side.run for side in self.map.sides)
+        return sizes.fits(self.map.views[0].comparison.comparisons, units)
+
+    @cached_property
+    def means(self) -> list[Summary]:
+        cells, margin = self.map.views[0].comparison.comparisons, self.map.sides[0].run.lock.margin
+        return [one for one in summaries(cells, margin) if one.benchmarks > 1]
+
+    @cached_property
+    def patches(self) -> list[series.Patch]:
+        """In instructions, where counted: most patches move too little for a model to see."""
+        heat = self.map
+        view = heat.view(heat.views[0].baseline, PRIMARY) or heat.views[0]
+        if not any(side.variant.kernel and side.variant.kernel.parent for side in heat.sides):
+            return []
+        pairs = [(heat.sides[base], heat.sides[new]) for base, new in view.pairs]
+        return series.patches(pairs, view.comparison.comparisons)
 
     def headline(self) -> str:
         return answer.headline(self.map, self.slower)
@@ -152,15 +182,30 @@ class Report:
     machines: list[Sheet]
     histories: list[trends.Trends]
     notes: list[str]
+    search: Search | None = None
+
+    def search_text(self) -> str:
+        if isinstance(self.search, Bisection):
+            return bisection_text.report(self.search)
+        lines = attribution_text.lines(self.search) if self.search else ()
+        return "\n".join(map(printable, lines))
 
     def headline(self) -> str:
+        if isinstance(self.search, Bisection):
+            return short(bisection_text.headline(self.search)).removesuffix(".")
+        if self.search:
+            return self.search_text().partition("\n")[0].removesuffix(".")
         return (self.histories[0] if self.histories else self.sheets[0]).headline()
 
     def has_overheads(self) -> bool:
         return any(sheet.overheads for sheet in self.sheets)
 
-    def has_workers(self) -> bool:
-        return any(sheet.curves for sheet in self.sheets)
+    def parameters(self) -> str:
+        """Return the title of the page of curves, or "" if there are none."""
+        swept = {one.by_size for sheet in self.sheets for one in sheet.curves}
+        return " and ".join(
+            ["sizes"] * (True in swept) + ["workers"] * (False in swept)
+        ).capitalize()
 
     def figures(self) -> list[str]:
         """Return the names of those that it has, the most telling first."""
@@ -169,6 +214,7 @@ class Report:
             "machines": bool(self.machines),
             "map": bool(self.sheets),
             "costs": any(sheet.panels for sheet in self.sheets),
+            "sizes": any(one.by_size for sheet in self.sheets for one in sheet.curves),
         }
         return [name for name in has if has[name]]
 

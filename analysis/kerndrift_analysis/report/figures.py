@@ -180,9 +180,34 @@ def _history(report: Report, metric: str) -> Figure:
     return figure
 
 
+def _sizes(report: Report, metric: str) -> Figure:
+    every = [(sheet, one) for sheet in report.sheets for one in sheet.curves if one.by_size]
+    shown = every[:_MOST_TRENDS]
+    figure = Figure(figsize=(5, 2.8 * len(shown)), layout="constrained")
+    for axes, (sheet, one) in zip(
+        figure.subplots(len(shown), squeeze=False).flat, shown, strict=True
+    ):
+        for curve in one.curves:
+            sizes, values, _ = zip(*curve.points, strict=True)
+            axes.loglog(
+                sizes,
+                values,
+                "o-",
+                markersize=3,
+                label=" " + printable(sheet.map.labels[curve.side]),
+            )
+        axes.set(xlabel=printable(one.parameter.lower()), ylabel=printable(one.unit))
+        axes.set_title(printable(one.name), loc="left")
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter(FuncFormatter(lambda value, _: marks.brief(value)))
+        axes.legend()
+    return figure
+
+
 _FIGURES: dict[str, Callable[[Report, str], Figure]] = {
     "map": _map,
     "costs": _costs,
+    "sizes": _sizes,
     "machines": _machines,
     "history": _history,
 }

@@ -6,7 +6,7 @@ from functools import partial
 
 from ..base import parallel
 from ..base.text import figure, percent
-from ..compare import overheads_table
+from ..compare import overheads_table, series
 from ..compare.model import cycles_of_one
 from ..compare.sides import Side
 from ..compare.verdicts_table import own_mark
@@ -150,6 +150,8 @@ def page(report: Report) -> str:
         shade=marks.shade,
         overhead_marks=overheads_table.marks,
         tally=_tally,
+        patch_lines=series.lines,
+        in_words=lambda found: [one.in_words() for one in found],
         percent=percent,
         figure=figure,
     )

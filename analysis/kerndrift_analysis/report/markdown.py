@@ -3,12 +3,15 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from ..base import mail_text
 from ..base.text import figure, percent, printable
 from ..compare import overheads_table
 from ..compare.verdicts_table import own_mark
+from . import facts, searches
 from .answer import Change
 from .bars import Bar, Panel
 from .document import Report, Sheet
+from .facts import Block
 from .levels import level
 from .maps import Map, View
 from .trends import Trends
@@ -18,6 +21,11 @@ _KEY = (
     "verdict. `w`: the waiting differs. `s`: the sharing between CPUs differs. "
     "`c`: the sign depends on the CPU. `!`: the median, mean or tail changed."
 )
+
+
+# What is quoted stays together, and the punctuation around a word stays outside its code span.
+_WORD = r"(\(*)('[^']+'|\S+?)(\)*[,;:.]?\)?)(?: +|$)"
+_PLAIN = r"[+±-]?(\d[\d,]*(\.\d+)*|\.\d+)%?|[^\W_]+([-'][^\W_]+)*"
 
 
 def _code(text: str) -> str:
@@ -30,14 +38,30 @@ def _code(text: str) -> str:
 
 def _prose(text: str) -> str:
     """Show a sentence, of which any word may have come from a user."""
-    plain = re.compile(r"|[+±-]?\d[\d.,]*%?|[^\W_]+([-'][^\W_]+)*")
-    words = (
-        re.findall(r"^(\((?=\w))?(.*?)([,;:.]?)$", word)[0] for word in printable(text).split()
-    )
-    return " ".join(
-        before + (word if plain.fullmatch(word.removesuffix(")")) else _code(word)) + after
-        for before, word, after in words
-    )
+    pieces = []
+    for before, word, after in re.findall(_WORD, printable(text)):
+        # A bracket that the word itself opened belongs to it.
+        while after.startswith(")") and word.count("(") > word.count(")"):
+            word, after = f"{word})", after[1:]
+        is_quoted = len(word) > 2 and word[0] == word[-1] == "'"
+        is_plain = re.fullmatch(_PLAIN, word)
+        pieces.append(
+            before + (word if is_plain else _code(word[1:-1] if is_quoted else word)) + after
+        )
+    return " ".join(pieces)
+
+
+def _fenced(lines: Sequence[str], language: str = "text") -> list[str]:
+    lines = [printable(line) for line in lines]
+    fence = "`" * max([2, *(len(run) for line in lines for run in re.findall("`+", line))]) + "`"
+    return [fence + language, *lines, fence, ""]
+
+
+def _blocks(blocks: Iterable[Block]) -> Iterator[str]:
+    for block in blocks:
+        yield from (_prose(block.text), "")
+        yield from _fenced(block.lines) if block.lines else ()
+        yield from _fenced([*mail_text.command(block.command)], "sh") if block.command else ()
 
 
 def _mark(text: str) -> str:
@@ -130,12 +154,18 @@ def _overheads(table: overheads_table.Table) -> Iterator[str]:
     yield from _bullets("Remarks on the probes", table.remarks())
 
 
-def _sheet(sheet: Sheet, metric: str) -> Iterator[str]:
+def _sheet(sheet: Sheet, metric: str, report: Report) -> Iterator[str]:
+    search = report.search
     heat = sheet.map
     comparison = heat.views[0].comparison
-    yield from (f"## {_prose(sheet.headline())}", "", f"Measured on {_prose(sheet.machines())}.")
+    yield from (
+        f"## {_prose(report.headline() if search else sheet.headline())}",
+        "",
+        f"Measured on {_prose(sheet.machines())}.",
+    )
     yield from filter(None, [sheet.caveat()])
     yield ""
+    yield from _blocks(searches.opening(search) if search else facts.summaries(sheet))
     yield from _bullets("Failed", comparison.failures)
     yield from _bullets("Unfinished", sheet.unfinished())
     yield from _bullets("Waiting", sheet.waits())
@@ -146,6 +176,13 @@ def _sheet(sheet: Sheet, metric: str) -> Iterator[str]:
     yield from ("### All benchmarks", "", *_heat_map(heat, heat.shown(metric)))
     yield from _costs(sheet.panels)
     yield from _overheads(sheet.overheads) if sheet.overheads else ()
+    if functions := [*facts.functions(search.explanation if search else facts.explanation(sheet))]:
+        yield from ("### Functions", "", *_blocks(functions))
+    yield from ("### How it was measured", "")
+    yield from _blocks(
+        [facts.kernels(sheet, heat.sides), facts.method(sheet, heat.shown(metric).units())]
+    )
+    yield from _blocks(searches.closing(search, sheet) if search else facts.repeating(sheet))
     yield from _bullets("Notes", comparison.notes)
 
 
@@ -163,5 +200,5 @@ def _history(found: Trends) -> Iterator[str]:
 
 def text(report: Report, metric: str) -> str:
     lines = [line for found in report.histories for line in _history(found)]
-    lines += [line for sheet in report.sheets for line in _sheet(sheet, metric)]
+    lines += [line for sheet in report.sheets for line in _sheet(sheet, metric, report)]
     return "\n".join([*lines, *_bullets("Notes on the runs", report.notes)])

@@ -47,7 +47,7 @@ def _opening(result: Attribution, gap: Gap) -> str:
     return f"{result.benchmark} {claim} between {gap.base} and {gap.new}: {figures}{why}."
 
 
-def _conclusion(result: Attribution, rest: Gap) -> str:
+def conclusion(result: Attribution, rest: Gap) -> str:
     share, number = rest.share or 0, len(result.causes)
     if not number:
         return f"None of the gap is explained: {result.reason}."
@@ -64,7 +64,7 @@ def _conclusion(result: Attribution, rest: Gap) -> str:
     return f"{_share(abs(share))} of the gap is unexplained: {result.reason}."
 
 
-def _shares(result: Attribution, gap: Gap, rest: Gap) -> Iterator[str]:
+def shares(result: Attribution, gap: Gap, rest: Gap) -> Iterator[str]:
     def figures(pair: Gap) -> tuple[str, str, str]:
         return figure(pair.base_value), figure(pair.new_value), signed(pair.gap)
 
@@ -128,8 +128,8 @@ def lines(result: Attribution) -> Iterator[str]:
     yield _opening(result, gap) if gap else f"{result.benchmark}: inconclusive; {result.reason}."
     if gap and rest:
         if result.causes:
-            yield from ("", *_shares(result, gap, rest))
-        yield from ("", _conclusion(result, rest))
+            yield from ("", *shares(result, gap, rest))
+        yield from ("", conclusion(result, rest))
     yield from _rest(result)
     yield from _section("Other causes", _others(result.others))
     yield from _untried(result.untried, ())

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from ..explain.explanation import Explanation
+from ..formats.labels import label_of
 from ..formats.records import FORMAT
 from ..stats.decide import Verdict
 
@@ -48,6 +49,8 @@ class Bisection(Struct, frozen=True, kw_only=True):
     steps: tuple[FoundStep, ...] = ()
     benchmark: str
     workers: int = 0
+    size: int = 0
+    """Only if it was named as one of several."""
     searched: str
     good: str
     bad: str
@@ -65,3 +68,7 @@ class Bisection(Struct, frozen=True, kw_only=True):
     notes: tuple[str, ...] = ()
     releases: "Bisection | None" = None
     """The search over releases that led into these commits."""
+
+    @property
+    def label(self) -> str:
+        return label_of(self.benchmark, self.workers, self.size)

@@ -1,13 +1,11 @@
 """A bisection's report: plain text, fit for a kernel mailing list."""
 
-import re
 import textwrap
 from collections.abc import Iterator
 
-from ..base.text import figure, percent, printable
+from ..base.text import figure, percent, printable, short
 from ..compare.cell_text import SHARING_UNITS, WAITING, claim
 from ..explain import explanation_text, lines, split
-from ..formats.labels import label_of
 from ..formats.metrics import MODELLED_NS
 from . import method_of
 from .bisection import Bisection, Change, FoundStep
@@ -18,16 +16,12 @@ _LINES = 4
 _LISTED = 8
 
 
-def _short(text: str) -> str:
-    return re.sub(r"(?<=[@=])([0-9a-f]{12})[0-9a-f]{28,}", r"\1", text)
-
-
 def _paragraph(text: str) -> list[str]:
-    wrapped = textwrap.wrap(_short(text), _WIDTH, break_long_words=False, break_on_hyphens=False)
+    wrapped = textwrap.wrap(short(text), _WIDTH, break_long_words=False, break_on_hyphens=False)
     return [*wrapped, ""]
 
 
-def _figures(found: Change, unit: str) -> str:
+def figures(found: Change, unit: str) -> str:
     text = f"{figure(found.base_value)} to {figure(found.new_value)} {unit}"
     if unit in SHARING_UNITS:
         return text
@@ -36,7 +30,7 @@ def _figures(found: Change, unit: str) -> str:
     return f"{text} ({percent(found.change)}{' of its guest time' * (unit == WAITING)}{within})"
 
 
-def _cause(step: FoundStep) -> str:
+def cause(step: FoundStep) -> str:
     if step.doubt:
         return f"somewhere from {step.last_good} to {step.first_bad}"
     if step.commit:
@@ -47,41 +41,54 @@ def _cause(step: FoundStep) -> str:
     return f"on {step.first_bad} than on {step.last_good}"
 
 
-def _found(result: Bisection) -> Iterator[str]:
+def headline(result: Bisection) -> str:
+    if result.outcome != "found":
+        return f"{result.label}: {result.outcome}; {result.reason}."
+    step = result.steps[0]
+    assert step.figures
+    return f"{result.label} {claim(step.figures.verdict, result.unit)} {cause(step)}."
+
+
+def evidence(result: Bisection) -> Iterator[str]:
+    """Yield how much of the change the step is, and what a revert showed."""
     step = result.steps[0]
     assert step.figures and result.ends
-    label = label_of(result.benchmark, result.workers)
-    yield from _paragraph(f"{label} {claim(step.figures.verdict, result.unit)} {_cause(step)}.")
-    yield _short(f"  before: {step.last_good}")
-    yield _short(f"  after:  {step.first_bad}")
-    yield from (f"  {_figures(step.figures, result.unit)}", "")
-    yield from _paragraph(
+    yield (
         f"That is {step.share:.0%} of the change from {result.good} to {result.bad}: "
-        f"{_figures(result.ends, result.unit)}."
+        f"{figures(result.ends, result.unit)}."
     )
     if result.revert:
         undone = result.revert.verdict in {"slower", "faster"} - {step.figures.verdict}
-        yield from _paragraph(
+        yield (
             f"Reverting it at the bad end {'confirms' if undone else 'does NOT confirm'} this: "
-            f"{_figures(result.revert, result.unit)}."
+            f"{figures(result.revert, result.unit)}."
         )
     elif result.revert_note:
-        yield from _paragraph(f"It was not confirmed by a revert: {result.revert_note}")
+        yield f"It was not confirmed by a revert: {result.revert_note}"
+
+
+def _found(result: Bisection) -> Iterator[str]:
+    step = result.steps[0]
+    assert step.figures
+    yield from _paragraph(headline(result))
+    yield short(f"  before: {step.last_good}")
+    yield short(f"  after:  {step.first_bad}")
+    yield from (f"  {figures(step.figures, result.unit)}", "")
+    for text in evidence(result):
+        yield from _paragraph(text)
 
 
 def _unsettled(result: Bisection) -> Iterator[str]:
-    yield from _paragraph(
-        f"{label_of(result.benchmark, result.workers)}: {result.outcome}; {result.reason}."
-    )
+    yield from _paragraph(headline(result))
     if result.ends:
         yield from _paragraph(
-            f"From {result.good} to {result.bad}: {_figures(result.ends, result.unit)}."
+            f"From {result.good} to {result.bad}: {figures(result.ends, result.unit)}."
         )
     for step in result.steps[:1]:
         left = [*step.between, step.first_bad] if not step.settings else list(step.settings)
-        yield _short(f"What is left after {step.last_good}:")
+        yield short(f"What is left after {step.last_good}:")
         shown = left if len(left) <= _LISTED else [left[0], f"({len(left) - 2} more)", left[-1]]
-        yield from (*(_short(f"  {name}") for name in shown), "")
+        yield from (*(short(f"  {name}") for name in shown), "")
 
 
 def _explanation(result: Bisection) -> Iterator[str]:
@@ -112,7 +119,7 @@ def _lines(result: Bisection) -> Iterator[str]:
         yield "All steps, with their shares of the change:"
         for step in result.steps:
             change = percent(step.figures.change) if step.figures else ""
-            yield _short(f"  {step.share:+5.0%}  {change:>5}  {_cause(step)}")
+            yield short(f"  {step.share:+5.0%}  {change:>5}  {cause(step)}")
         yield ""
     if earlier := result.releases:
         yield from _paragraph(
@@ -127,7 +134,7 @@ def _lines(result: Bisection) -> Iterator[str]:
     ]:
         yield "Skipped:"
         for point in skipped[:_LISTED]:
-            yield from (_short(f"  {point.name}"), f"    {point.skipped}")
+            yield from (short(f"  {point.name}"), f"    {point.skipped}")
         yield ""
     how = method_of(result.unit)
     qemu = f", QEMU {result.qemu.partition(' ')[0]}" if result.qemu else ""
@@ -137,7 +144,7 @@ def _lines(result: Bisection) -> Iterator[str]:
     )
     if result.reproduce:
         yield "To measure time:" if result.outcome == "not-reproduced" else "To reproduce:"
-        yield _short(f"  {result.reproduce}")
+        yield short(f"  {result.reproduce}")
 
 
 def report(result: Bisection) -> str:

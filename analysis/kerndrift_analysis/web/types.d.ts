@@ -73,7 +73,9 @@ interface Panel {
 interface Operation {
   name: string;
   unit: string;
-  curves: { side: number; points: [workers: number, value: number, row: number][] }[];
+  parameter: string;
+  by_size: boolean;
+  curves: { side: number; points: [parameter: number, value: number, row: number][] }[];
 }
 
 interface Sheet {

@@ -1,4 +1,4 @@
-// Each operation against its number of workers.
+// Each operation against its size or its number of workers.
 import { Chart } from "./charts.js";
 import { figure, fill, html, listing, quiet } from "./dom.js";
 
@@ -8,11 +8,12 @@ function lookOfSide(side, sides) {
 }
 
 /** @param {Operation} operation @param {Sheet} sheet @param {number} number @param {number} width */
-function againstWorkers({ name, unit, curves }, sheet, number, width) {
+function against({ name, unit, curves, parameter, by_size: byRatio }, sheet, number, width) {
   const every = curves.flatMap((curve) => curve.points);
   const counts = [...new Set(every.map(([workers]) => workers))].sort((a, b) => a - b);
-  const values = [0, 1, ...every.map(([, value]) => value)];
-  const chart = new Chart({ title: name, width, height: 90, labels: counts.map(String), values });
+  const values = [...(byRatio ? [] : [0, 1]), ...every.map(([, value]) => value)];
+  const labels = counts.map(String);
+  const chart = new Chart({ title: name, width, height: 90, labels, values, byRatio });
   const rows = curves.map(({ side, points }, n) => {
     const [look, { label, short }] = [lookOfSide(n, curves.length), sheet.sides[side]];
     chart.line(
@@ -31,15 +32,22 @@ function againstWorkers({ name, unit, curves }, sheet, number, width) {
     return [html("span", { class: look }, short), ...figures];
   });
   const columns = counts.map((_, n) => n + 1);
-  return [chart.element, listing(["Workers", ...counts.map(String)], rows, columns)];
+  return [chart.element, listing([parameter, ...labels], rows, columns)];
 }
 
 /** @param {HTMLElement} place @param {Sheet[]} sheets */
 export function drawWorkers(place, sheets) {
-  const about =
-    "Timed operations show what all workers get done together, and counted ones how many cache " +
-    "lines move between CPUs in one operation. A figure leads to its cell, with those lines.";
-  fill(place, html("h1", {}, "Each operation against its workers"), quiet(about));
+  const kinds = new Set(sheets.flatMap((sheet) => sheet.operations.map((one) => one.by_size)));
+  const title = [kinds.has(true) && "size", kinds.has(false) && "workers"].filter(Boolean);
+  const about = [
+    kinds.has(true) && "Against its size, an operation's cost is on a logarithmic scale.",
+    kinds.has(false) &&
+      "Against workers, timed operations show what all get done together, and counted ones how " +
+        "many cache lines move between CPUs in one operation.",
+    "A figure leads to its cell.",
+  ];
+  const heading = html("h1", {}, `Each operation against its ${title.join(" and ")}`);
+  fill(place, heading, quiet(about.filter(Boolean).join(" ")));
   sheets.forEach((sheet, number) => {
     const boxes = sheet.operations.map(({ name, unit }) =>
       html("div", {}, html("h3", {}, name, html("span", { class: "quiet" }, ` in ${unit}`))),
@@ -48,7 +56,7 @@ export function drawWorkers(place, sheets) {
     place.append(html("div", { class: "trends" }, boxes));
     const width = boxes[0]?.clientWidth;
     boxes.forEach((box, n) => {
-      box.append(...againstWorkers(sheet.operations[n], sheet, number, width));
+      box.append(...against(sheet.operations[n], sheet, number, width));
     });
   });
 }

@@ -121,11 +121,13 @@ static void sample(const struct benchmark *benchmark, struct run *run)
 		interleave_cpus(true);
 	start_budget(measurement->budget);
 	tracing_phase(PHASE_WARM_UP);
-	take_samples(run, warming);
+	if (!benchmark->take_all)
+		take_samples(run, warming);
 	memset(measurement->reported, 0, sizeof(measurement->reported));
-	counted = !traced && watch_firings(benchmark, run, &kept);
+	counted = benchmark->take_all || (!traced && watch_firings(benchmark, run, &kept));
 	tracing_phase(PHASE_SAMPLING);
-	measurement->count = take_samples(run, kept);
+	measurement->count =
+		benchmark->take_all ? benchmark->take_all(run) : take_samples(run, kept);
 	tracing_phase(PHASE_FINISHED);
 	if (interleaved)
 		interleave_cpus(false);
@@ -156,8 +158,9 @@ void child_main(void)
 		_exit(2);
 	close(MEASUREMENT_FD);
 
-	benchmark = measurement->program.arguments ? &command_benchmark
-						   : benchmark_named(measurement->benchmark);
+	benchmark = benchmark_for(&measurement->program, measurement->benchmark);
+	if (!benchmark->sample && !benchmark->take_all)
+		fail("its declaration has no .sample");
 	run = measurement->run;
 	run.data = benchmark->data;
 	if (benchmark->external)

@@ -10,11 +10,23 @@
 
 #define CHILD_FLAG "--child"
 #define MEASUREMENT_FD 3
+/* What programs have printed; see output.h. Open only for a benchmark that has a program. */
+#define OUTPUT_FD 4
 
 enum status { STATUS_RUNNING, STATUS_OK, STATUS_SKIPPED, STATUS_FAILED, STATUS_TIMED_OUT };
 
-/* What an external benchmark runs. */
+enum program_kind {
+	PROGRAM_OF_BENCHMARK, /* or none */
+	PROGRAM_COMMAND,
+	PROGRAM_MARKED,
+	PROGRAM_STRESSOR,
+	PROGRAM_COMPILED, /* this harness, linked with a user's benchmarks */
+};
+
+/* What a benchmark runs besides this binary. */
 struct program {
+	enum program_kind kind;
+	bool prints_figures;
 	char folder[4000]; /* of the declared programs, or the one that a command runs in */
 	bool carried;	   /* into a guest, which has only the files that were named */
 	unsigned int arguments, variables;
@@ -70,6 +82,7 @@ struct measurement {
 	struct reported reported[MOST_REPORTED];
 	struct tally tallies[MOST_TALLIES];
 	struct references references; /* summed over the slices */
+	struct json_t *outputs;	      /* the harness adds these */
 	unsigned int slices;	      /* of equal length, once the harness has joined them */
 	uint64_t samples[];
 };

@@ -2,7 +2,6 @@
 
 #include <arpa/inet.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <limits.h>
 #include <math.h>
 #include <poll.h>
@@ -14,13 +13,13 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "child.h"
 
-#define REMEDY ". Name what it calls or reads with --file"
 enum { MOST_WORDS = 256, RETRY_MS = 20 };
 
 static struct process server;
@@ -92,13 +91,12 @@ int connect_to(int port)
 	return error ? (int)error : fd;
 }
 
-static int new_log(void)
+int new_log(void)
 {
 	return (int)check(libc(memfd_create("output", MFD_CLOEXEC)), "memfd_create");
 }
 
-/* The end of what a process wrote, without the last line breaks. */
-static char *log_of(const struct process *process)
+char *log_of(const struct process *process)
 {
 	static char text[8192];
 	off_t size = lseek(process->log, 0, SEEK_END), room = sizeof(text) - 1;
@@ -112,7 +110,7 @@ static char *log_of(const struct process *process)
 	return text;
 }
 
-static _Noreturn void fail_with(const struct process *process, int how, const char *hint)
+void fail_with(const struct process *process, int how, const char *hint)
 {
 	char *log = log_of(process), *last = strrchr(log, '\n');
 	char *words = process->error_mark ? strstr(log, process->error_mark) : NULL;
@@ -128,14 +126,6 @@ static _Noreturn void fail_with(const struct process *process, int how, const ch
 	     *words ? ": " : "", words, hint);
 }
 
-struct launch {
-	const char *path, *folder;
-	char *const *arguments, *const *variables;
-	int cpu; /* negative: any */
-	int log; /* negative: it prints where we do */
-	bool keep_output;
-};
-
 static int execute(void *argument)
 {
 	const struct launch *launch = argument;
@@ -147,9 +137,12 @@ static int execute(void *argument)
 					 "opening /dev/null");
 
 		dup2(nothing, STDIN_FILENO);
-		dup2(launch->keep_output ? launch->log : nothing, STDOUT_FILENO);
+		dup2(launch->output < 0 ? nothing : launch->output, STDOUT_FILENO);
 		dup2(launch->log, STDERR_FILENO);
 	}
+	if (launch->cpu_seconds)
+		setrlimit(RLIMIT_CPU,
+			  &(struct rlimit){ launch->cpu_seconds, launch->cpu_seconds + 1 });
 	if (launch->cpu >= 0)
 		pin_to(launch->cpu);
 	if (launch->folder && chdir(launch->folder))
@@ -159,7 +152,7 @@ static int execute(void *argument)
 }
 
 /* As by vfork. A fork would copy our own page tables, and so measure the size of this binary. */
-static pid_t spawn(struct launch launch)
+pid_t spawn(struct launch launch)
 {
 	_Alignas(16) char stack[8 * PAGE];
 
@@ -180,8 +173,8 @@ static void start(struct process *process, const char *program, char *const *arg
 		line[6 + i] = arguments[i];
 	snprintf(loader, sizeof(loader), "%s/" LOADER, folder);
 	snprintf(path, sizeof(path), "%s/%s", folder, program);
-	process->pid =
-		spawn((struct launch){ loader, NULL, line, environ, cpu, process->log, true });
+	process->pid = spawn(
+		(struct launch){ loader, NULL, line, environ, cpu, process->log, process->log, 0 });
 }
 
 int run_program(char *const *arguments)
@@ -259,45 +252,6 @@ const char *time_client(struct run *run, char *const *arguments)
 	if (how)
 		fail_with(&client, how, "");
 	return log_of(&client);
-}
-
-/* Point to each of `count` strings that lie end to end. Returns where they stop. */
-static char *unpack(char *strings, unsigned int count, char ***pointers)
-{
-	*pointers = (char **)touched_memory((count + 1) * (long)sizeof(char *));
-	for (unsigned int i = 0; i < count; i++, strings += strlen(strings) + 1)
-		(*pointers)[i] = strings;
-	(*pointers)[count] = NULL;
-	return strings;
-}
-
-/* A shell carries on without a tool, and would be measured doing less than it should. */
-static void check_nothing_was_lacking(char *log)
-{
-	for (char *line; (line = strsep(&log, "\n"));)
-		if (!fnmatch("*: *: not found", line, 0) || strstr(line, ": command not found"))
-			fail("%.180s" REMEDY, line);
-}
-
-void time_command(struct run *run)
-{
-	static char **arguments, **variables;
-	struct program *program = &measurement->program;
-	struct process command = { program->strings, .log = new_log() };
-	int how;
-
-	if (!arguments)
-		unpack(unpack(program->strings, program->arguments, &arguments), program->variables,
-		       &variables);
-	sample_start(run);
-	command.pid = spawn((struct launch){ command.name, program->folder, arguments, variables,
-					     -1, command.log, false });
-	how = end_sample(run, &command);
-	if (how)
-		fail_with(&command, how, program->carried ? REMEDY : "");
-	if (program->carried)
-		check_nothing_was_lacking(log_of(&command));
-	close(command.log);
 }
 
 void report(enum metric metric, double value)

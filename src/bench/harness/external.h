@@ -36,8 +36,22 @@ struct process start_beside(const char *program, char *const *arguments);
 void check_alive(const struct process *process);
 /* End it as Ctrl-C does, and wait. It must exit with status 0. */
 void interrupt(const struct process *process);
-/* Run the plan's own command as a sample. */
-void time_command(struct run *run);
+
+struct launch {
+	const char *path, *folder;
+	char *const *arguments, *const *variables;
+	int cpu;		  /* negative: any */
+	int log;		  /* negative: it prints where we do */
+	int output;		  /* in place of `log` as standard output; negative: none */
+	unsigned int cpu_seconds; /* a limit, or zero */
+};
+
+pid_t spawn(struct launch launch);
+int new_log(void);
+/* The end of what a process wrote, without the last line breaks. */
+char *log_of(const struct process *process);
+/* `how` is its wait status. */
+_Noreturn void fail_with(const struct process *process, int how, const char *hint);
 
 /* Add a metric of the client's own to the result. The first becomes the primary one. */
 void report(enum metric metric, double value);

@@ -10,12 +10,14 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/statvfs.h>
+#include <sys/sysinfo.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "../bpf/attach/attachment.h"
 #include "../system/knobs.h"
 #include "../system/sysfile.h"
+#include "output.h"
 #include "registry.h"
 #include "tracing.h"
 
@@ -91,6 +93,18 @@ static int unnamed_file(const struct harness *harness)
 	return fd >= 0 ? fd : openat(harness->dir_fd, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
 }
 
+/* Each sample of a larger size is more work to emulate, and holds rare costs more often. */
+static unsigned int usual_count_samples(const struct task *task)
+{
+	enum { FEWEST = 16, SAME_UP_TO_BYTES = 32 * PAGE };
+	const struct benchmark *benchmark = task->benchmark;
+	double bytes = (double)benchmark->memory_per_size;
+	double usual = fmax(SAME_UP_TO_BYTES, bytes * (double)usual_size(benchmark));
+	double fewer = benchmark->count_samples * usual / fmax(usual, bytes * (double)task->size);
+
+	return (unsigned int)fmin(benchmark->count_samples, fmax(FEWEST, fewer));
+}
+
 static struct measurement *new_measurement(const struct harness *harness, const struct task *task,
 					   int fd)
 {
@@ -100,7 +114,7 @@ static struct measurement *new_measurement(const struct harness *harness, const 
 	struct measurement *made = MAP_FAILED;
 
 	if (!count)
-		count = counting ? benchmark->count_samples : benchmark->samples;
+		count = counting ? usual_count_samples(task) : benchmark->samples;
 	if (counting && benchmark->form)
 		count *= task->workers;
 	if (fd >= 0 && !ftruncate(fd, (off_t)measurement_size(count)))
@@ -115,7 +129,7 @@ static struct measurement *new_measurement(const struct harness *harness, const 
 	/* Of fixed length, because the time to look a name up depends on that. */
 	snprintf(made->scratch_name, sizeof(made->scratch_name), "kerndrift-%08x-%08x", getpid(),
 		 counting ? 0 : (unsigned int)monotonic_ns());
-	made->run.size = task->size;
+	made->run.size = task->size ? task->size : benchmark->implied_size;
 	made->run.batch = clock_batch(&harness->clock, benchmark->shortest_ns);
 	made->run.clock = harness->clock.kind;
 	made->cpu = harness->cpus.cpu;
@@ -133,13 +147,13 @@ static struct measurement *new_measurement(const struct harness *harness, const 
 	if (task->program)
 		made->program = *task->program;
 	if (benchmark->external) {
-		made->run.batch = task->size ? (unsigned int)task->size : 1;
+		made->run.batch = benchmark->size ? (unsigned int)task->size : 1;
 		/* The counters follow one thread, which here only waits. */
 		made->wants_counters = false;
 		/* A server's first few requests are lost among the thousands of a sample. */
-		made->warmup = !task->size;
+		made->warmup = !benchmark->size;
 	}
-	if (counting && benchmark == &command_benchmark && !task->samples)
+	if (counting && made->program.arguments && !task->samples)
 		made->budget =
 			harness->job->timeout > 0 ? harness->job->timeout : seconds_of(benchmark);
 	tracing_admit(made);
@@ -151,11 +165,15 @@ static struct measurement *new_measurement(const struct harness *harness, const 
  * which descriptor a socket gets, depends neither on the caller nor on earlier benchmarks.
  */
 static _Noreturn void become_child(const struct harness *harness, struct measurement *shared,
-				   int fd, pid_t parent)
+				   int fd, int output, pid_t parent)
 {
 	char *arguments[] = { "kerndrift-bench", CHILD_FLAG, NULL }, *no_environment[] = { NULL };
+	bool compiled = shared->program.kind == PROGRAM_COMPILED;
+	char binary[PATH_MAX] = "/proc/self/exe";
 	sigset_t none;
 
+	if (compiled)
+		snprintf(binary, sizeof(binary), "%s/program", shared->program.folder);
 	setpgid(0, 0);
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	if (getppid() != parent)
@@ -165,11 +183,14 @@ static _Noreturn void become_child(const struct harness *harness, struct measure
 	sigprocmask(SIG_SETMASK, &none, NULL);
 	if (!fchdir(harness->dir_fd) && dup2(fd, MEASUREMENT_FD) >= 0 &&
 	    !fcntl(MEASUREMENT_FD, F_SETFD, 0)) {
-		closefrom(MEASUREMENT_FD + 1);
-		execve("/proc/self/exe", arguments, no_environment);
+		closefrom(1 + (output < 0 ? MEASUREMENT_FD : dup2(output, OUTPUT_FD)));
+		/* The frames go to standard output, and nothing else may. */
+		if (compiled)
+			dup2(STDERR_FILENO, STDOUT_FILENO);
+		execve(binary, arguments, no_environment);
 	}
-	snprintf(shared->reason, sizeof(shared->reason),
-		 "cannot execute /proc/self/exe: %s. Is /proc mounted?", strerror(errno));
+	snprintf(shared->reason, sizeof(shared->reason), "cannot execute %.150s: %s%s", binary,
+		 strerror(errno), compiled ? "" : ". Is /proc mounted?");
 	shared->status = STATUS_FAILED;
 	_exit(1);
 }
@@ -178,7 +199,8 @@ static double timeout_of(const struct job *job, const struct task *task,
 			 const struct measurement *asked)
 {
 	const struct benchmark *benchmark = task->benchmark;
-	double larger = benchmark->size ? (double)task->size / (double)benchmark->size : 1;
+	double larger =
+		usual_size(benchmark) ? (double)task->size / (double)usual_size(benchmark) : 1;
 
 	if (job->timeout > 0)
 		return job->timeout;
@@ -248,12 +270,12 @@ static void supervise(const struct harness *harness, struct measurement *shared,
 		      double timeout)
 {
 	pid_t parent = getpid(), child;
-	int event, how = 0;
+	int event, how = 0, output = shared->program.arguments ? output_open() : -1;
 
 	sigprocmask(SIG_BLOCK, &harness->waited, NULL);
 	child = fork();
 	if (child == 0)
-		become_child(harness, shared, fd, parent);
+		become_child(harness, shared, fd, output, parent);
 	if (child < 0) {
 		shared->status = STATUS_FAILED;
 		snprintf(shared->reason, sizeof(shared->reason), "fork: %s", strerror(errno));
@@ -270,6 +292,8 @@ static void supervise(const struct harness *harness, struct measurement *shared,
 		;
 	if (shared->program.arguments)
 		end_strays();
+	if (output >= 0)
+		shared->outputs = output_close(output);
 	remove_scratch(harness, shared->scratch_name);
 	if (event && event != SIGCHLD)
 		raise(event); /* delivered when the caller unblocks it */
@@ -288,11 +312,20 @@ static void supervise(const struct harness *harness, struct measurement *shared,
 			 WEXITSTATUS(how));
 }
 
+static double megabytes_here(void)
+{
+	struct sysinfo system;
+
+	return sysinfo(&system) ? INFINITY : (double)system.totalram * system.mem_unit / (1 << 20);
+}
+
 struct measurement *harness_run(const struct harness *harness, const struct task *task)
 {
 	int fd = unnamed_file(harness);
 	struct measurement *shared = new_measurement(harness, task, fd);
 	size_t cpus = json_array_size(harness->cpus.placement);
+	double megabytes =
+		(double)task->size * (double)task->benchmark->memory_per_size / (1 << 20);
 
 	MARK(MARK_BENCHMARK);
 	if (task->benchmark->two_cpus && harness->cpus.other_cpu < 0) {
@@ -303,6 +336,13 @@ struct measurement *harness_run(const struct harness *harness, const struct task
 		snprintf(shared->reason, sizeof(shared->reason),
 			 "%u workers need a CPU each, and only %zu can be used", task->workers,
 			 cpus);
+	} else if (megabytes > megabytes_here()) {
+		shared->status = STATUS_FAILED;
+		snprintf(
+			shared->reason, sizeof(shared->reason),
+			"size %ld needs %.0f MB of memory, and there are %.0f. Choose a smaller --size%s",
+			task->size, megabytes, megabytes_here(),
+			harness->job->phrases ? ", or a guest with more --memory" : "");
 	} else if (attachment_admits(shared)) {
 		bool bulky = task->benchmark->frees_pages && task->size > BULK_PAGES;
 

@@ -21,14 +21,17 @@ void die(const char *format, ...)
 
 void job_add(struct job *job, struct task task)
 {
+	char *end;
+
 	if (!task.name)
-		task.name = task.benchmark->name;
+		task.name = or_empty(task.benchmark->name);
 	if (task.benchmark->form && !task.workers)
 		task.workers = USUAL_WORKERS;
+	end = task.label + sprintf(task.label, "%.48s", task.name);
+	if (task.swept)
+		end += sprintf(end, "=%ld", task.size % 1000000000);
 	if (task.workers)
-		snprintf(task.label, sizeof(task.label), "%.52s@%u", task.name, task.workers);
-	else
-		snprintf(task.label, sizeof(task.label), "%s", task.name);
+		sprintf(end, "@%u", task.workers % 10000);
 	for (size_t i = 0; i < job->task_count; i++)
 		if (!strcmp(job->tasks[i].label, task.label))
 			return;
@@ -69,16 +72,19 @@ static char *pack(char *at, const char *end, const json_t *strings)
 
 static const struct program *read_program(json_t *entry, const char *name)
 {
+	static const char *const kinds[] = { [PROGRAM_MARKED] = "marked",
+					     [PROGRAM_STRESSOR] = "stressor",
+					     [PROGRAM_COMPILED] = "compiled" };
 	struct program *program = calloc(1, sizeof(*program));
 	json_t *run = NULL, *env = NULL;
-	const char *folder = "", *end;
-	int carried = 0;
+	const char *folder = "", *kind = "", *end;
+	int carried = 0, figures = 0;
 
 	if (!program)
 		die("out of memory");
 	end = program->strings + sizeof(program->strings);
-	if (json_unpack(entry, "{s:s s?o s?o s?b}", "folder", &folder, "run", &run, "env", &env,
-			"carried", &carried) ||
+	if (json_unpack(entry, "{s:s s?o s?o s?b s?s s?b}", "folder", &folder, "run", &run, "env",
+			&env, "carried", &carried, "kind", &kind, "figures", &figures) ||
 	    strlen(folder) >= sizeof(program->folder) ||
 	    !pack(pack(program->strings, end, run), end, env))
 		die("the command of %s is too long. Put it in a script.", name);
@@ -86,25 +92,56 @@ static const struct program *read_program(json_t *entry, const char *name)
 	program->carried = carried;
 	program->arguments = (unsigned int)json_array_size(run);
 	program->variables = (unsigned int)json_array_size(env);
+	program->prints_figures = figures;
+	program->kind = program->arguments ? PROGRAM_COMMAND : PROGRAM_OF_BENCHMARK;
+	for (enum program_kind one = PROGRAM_MARKED; one <= PROGRAM_COMPILED; one++)
+		if (!strcmp(kind, kinds[one]))
+			program->kind = one;
 	return program;
+}
+
+/* What the harness needs of a benchmark that is declared in another binary. */
+static const struct benchmark *read_declaration(json_t *entry)
+{
+	struct benchmark *made = calloc(1, sizeof(*made));
+	json_int_t size, count_size, memory;
+	int form, two_cpus, frees_pages;
+
+	if (!made || json_unpack(entry, "{s:s s:i s:I s:I s:I s:i s:i s:i s:i s:i s:b s:b}", "name",
+				 &made->name, "revision", &made->revision, "size", &size,
+				 "count_size", &count_size, "memory_per_size", &memory, "samples",
+				 &made->samples, "count_samples", &made->count_samples, "seconds",
+				 &made->seconds, "shortest_ns", &made->shortest_ns, "form", &form,
+				 "two_cpus", &two_cpus, "frees_pages", &frees_pages))
+		die("cannot read a declaration in the job. Jobs are written by kerndrift.");
+	made->size = size;
+	made->count_size = count_size;
+	made->memory_per_size = memory;
+	made->form = (enum workers_form)form;
+	made->two_cpus = two_cpus;
+	made->frees_pages = frees_pages;
+	return made;
 }
 
 static struct task read_task(json_t *entry, const char *path)
 {
 	struct task task = { .name = "" };
-	json_t *program = NULL;
+	json_t *program = NULL, *declared = NULL;
 	json_int_t size = 0;
-	int samples = 0, workers = 0;
-	bool fine = !json_unpack(entry, "{s:s s?I s?i s?o s?i}", "name", &task.name, "size", &size,
-				 "samples", &samples, "program", &program, "workers", &workers);
+	int samples = 0, workers = 0, swept = 0;
+	bool fine =
+		!json_unpack(entry, "{s:s s?I s?i s?o s?i s?b s?o s?i}", "name", &task.name, "size",
+			     &size, "samples", &samples, "program", &program, "workers", &workers,
+			     "swept", &swept, "declared", &declared, "revision", &task.revision);
 
 	task.program = program ? read_program(program, task.name) : NULL;
-	task.benchmark = task.program && task.program->arguments ? &command_benchmark
-								 : benchmark_named(task.name);
+	task.benchmark =
+		declared ? read_declaration(declared) : benchmark_for(task.program, task.name);
 	if (!fine || !task.benchmark || size < 0 || samples < 0 || workers < 0 ||
 	    workers > MOST_WORKERS)
 		die("job %s has a bad entry for benchmark '%s'. See --list.", path, task.name);
 	task.size = size;
+	task.swept = swept;
 	task.samples = (unsigned int)samples;
 	task.workers = (unsigned int)workers;
 	return task;

@@ -19,8 +19,10 @@ struct task {
 	unsigned int samples; /* 0: the benchmark's default */
 	const char *name;     /* a command has its own */
 	const struct program *program;
-	unsigned int workers; /* 0: the default, or none */
-	char label[64];	      /* tells it from the job's other tasks: NAME or NAME@WORKERS */
+	unsigned int workers;  /* 0: the default, or none */
+	unsigned int revision; /* 0: the benchmark's own */
+	bool swept;	       /* its size is one of several */
+	char label[64];	       /* tells it from the job's other tasks: NAME[=SIZE][@WORKERS] */
 };
 
 struct job {

@@ -19,7 +19,7 @@ size_t benchmark_count(void)
 static int by_set(const void *one, const void *other)
 {
 	size_t a = *(const size_t *)one, b = *(const size_t *)other;
-	int order = strcmp(section_start[a]->set, section_start[b]->set);
+	int order = strcmp(or_empty(section_start[a]->set), or_empty(section_start[b]->set));
 
 	return order ? order : (a > b) - (a < b);
 }
@@ -42,15 +42,30 @@ const struct benchmark *benchmark_at(size_t index)
 const struct benchmark *benchmark_named(const char *name)
 {
 	for (size_t i = 0; i < benchmark_count(); i++)
-		if (!strcmp(section_start[i]->name, name))
+		if (!strcmp(or_empty(section_start[i]->name), name))
 			return section_start[i];
 	return NULL;
+}
+
+const struct benchmark *benchmark_for(const struct program *program, const char *name)
+{
+	switch (program ? program->kind : PROGRAM_OF_BENCHMARK) {
+	case PROGRAM_COMMAND:
+		return &command_benchmark;
+	case PROGRAM_MARKED:
+		return &marked_benchmark;
+	case PROGRAM_STRESSOR:
+		return &stressor_benchmark;
+	default:
+		return benchmark_named(name);
+	}
 }
 
 bool benchmark_matches(const struct benchmark *benchmark, const char *pattern)
 {
 	return (!strcmp(pattern, "all") && !benchmark->only_by_name) ||
-	       !strcmp(pattern, benchmark->set) || !fnmatch(pattern, benchmark->name, 0);
+	       !strcmp(pattern, or_empty(benchmark->set)) ||
+	       !fnmatch(pattern, or_empty(benchmark->name), 0);
 }
 
 static size_t edit_distance(const char *typed, const char *name)

@@ -2,9 +2,19 @@
 #ifndef KERNDRIFT_REGISTRY_H
 #define KERNDRIFT_REGISTRY_H
 
-#include "../bench.h"
+#include "child.h"
 
-extern const struct benchmark command_benchmark;
+extern const struct benchmark command_benchmark, marked_benchmark, stressor_benchmark;
+
+static inline long usual_size(const struct benchmark *benchmark)
+{
+	return benchmark->size ? benchmark->size : benchmark->implied_size;
+}
+
+static inline const char *or_empty(const char *text)
+{
+	return text ? text : "";
+}
 
 static inline unsigned int seconds_of(const struct benchmark *benchmark)
 {
@@ -15,6 +25,8 @@ size_t benchmark_count(void);
 /* In the order they are listed: by set, then by family of operation, then by size. */
 const struct benchmark *benchmark_at(size_t index);
 const struct benchmark *benchmark_named(const char *name);
+/* The same, unless the program is of a kind that is a benchmark by itself. */
+const struct benchmark *benchmark_for(const struct program *program, const char *name);
 
 /* Whether `pattern` is the benchmark's name or set, a glob over names, or "all". */
 bool benchmark_matches(const struct benchmark *benchmark, const char *pattern);

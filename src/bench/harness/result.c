@@ -8,6 +8,7 @@
 
 /* Every second percentile is enough to draw a distribution. */
 #define QUANTILES 51
+#define ENOUGH_FOR_KBEST 100
 
 static const char *const status_names[] = {
 	[STATUS_OK] = "ok",
@@ -19,17 +20,18 @@ static const char *const status_names[] = {
 json_t *describe_benchmark(const struct benchmark *benchmark)
 {
 	return json_pack(
-		"{s:s s:s s:s s:i s:I s:s s:I s:b s:i s:i s:i s:s s:I s:b s:s s:b s:b s:b}", "name",
-		benchmark->name, "set", benchmark->set, "summary", benchmark->summary, "revision",
-		benchmark->revision, "size", (json_int_t)benchmark->size, "size_unit",
-		benchmark->size_unit ? benchmark->size_unit : "", "memory_per_size",
-		(json_int_t)benchmark->memory_per_size, "two_cpus", benchmark->two_cpus, "samples",
-		benchmark->samples, "count_samples", benchmark->count_samples, "seconds",
-		seconds_of(benchmark), "programs", benchmark->programs ? benchmark->programs : "",
-		"count_size", (json_int_t)benchmark->count_size, "external", benchmark->external,
-		"control", benchmark->control ? benchmark->control : "", "only_by_name",
-		benchmark->only_by_name, "workers", !!benchmark->form, "timed_only",
-		benchmark->timed_only);
+		"{s:s s:s s:s s:i s:I s:s s:I s:b s:i s:i s:i s:s s:I s:b s:s s:b s:b s:b s:i s:i s:b}",
+		"name", or_empty(benchmark->name), "set", or_empty(benchmark->set), "summary",
+		or_empty(benchmark->summary), "revision", benchmark->revision, "size",
+		(json_int_t)usual_size(benchmark), "size_unit", or_empty(benchmark->size_unit),
+		"memory_per_size", (json_int_t)benchmark->memory_per_size, "two_cpus",
+		benchmark->two_cpus, "samples", benchmark->samples, "count_samples",
+		benchmark->count_samples, "seconds", seconds_of(benchmark), "programs",
+		or_empty(benchmark->programs), "count_size", (json_int_t)benchmark->count_size,
+		"external", benchmark->external, "control", or_empty(benchmark->control),
+		"only_by_name", benchmark->only_by_name, "workers", !!benchmark->form, "timed_only",
+		benchmark->timed_only, "form", benchmark->form, "shortest_ns",
+		benchmark->shortest_ns, "frees_pages", benchmark->frees_pages);
 }
 
 #define DECLARATION(constant, name, unit, better) { #name, unit, better },
@@ -93,6 +95,9 @@ static json_t *describe_metric(const struct harness *harness, const struct task 
 	size_t count = finished->count, points = count < QUANTILES ? count : QUANTILES;
 	json_t *raw = job->raw ? json_array() : NULL, *quantiles = json_array();
 	bool converged = true;
+	/* The runs of a program are too few for K-best. */
+	bool by_median = task->benchmark->external &&
+			 (!task->benchmark->counts_userspace || count < ENOUGH_FOR_KBEST);
 	double best = 0, sum = 0;
 
 #define PER_OPERATION(value) hundredths((double)(value) / ticks)
@@ -100,7 +105,7 @@ static json_t *describe_metric(const struct harness *harness, const struct task 
 		json_array_append_new(raw, PER_OPERATION(samples[i]));
 	for (size_t i = 0; i < count; i++)
 		sum += (double)samples[i];
-	if (harness->clock.kind != CLOCK_KIND_ICOUNT && !task->benchmark->external)
+	if (harness->clock.kind != CLOCK_KIND_ICOUNT && !by_median)
 		best = best_of_slices(job, finished, &converged);
 	sort_samples(samples, count);
 	for (size_t i = 0; i < points; i++)
@@ -112,7 +117,7 @@ static json_t *describe_metric(const struct harness *harness, const struct task 
 	 */
 	if (harness->clock.kind == CLOCK_KIND_ICOUNT)
 		best = (double)quantile(samples, count, 0.25);
-	else if (task->benchmark->external) /* too few samples for K-best */
+	else if (by_median)
 		best = (double)quantile(samples, count, 0.5);
 
 	return json_pack(
@@ -214,8 +219,9 @@ json_t *describe_result(const struct harness *harness, const struct task *task,
 	const char *metric = metrics[metric_of(&harness->clock)].name;
 	json_t *result =
 		json_pack("{s:s s:i s:I s:s s:o}", "name", task->name, "revision",
-			  task->benchmark->revision, "size", (json_int_t)task->size, "status",
-			  status_names[finished->status], "reason", json_text(finished->reason));
+			  task->revision ? task->revision : task->benchmark->revision, "size",
+			  (json_int_t)task->size, "status", status_names[finished->status],
+			  "reason", json_text(finished->reason));
 
 	if (finished->status == STATUS_OK)
 		json_object_update_new(result,
@@ -240,8 +246,12 @@ json_t *describe_result(const struct harness *harness, const struct task *task,
 		add_rates(result, finished);
 	if (task->benchmark->control)
 		json_object_set_new(result, "control", json_string(task->benchmark->control));
-	if (task->benchmark->external)
+	if (task->benchmark->external && !task->benchmark->counts_userspace)
 		json_object_set_new(result, "external", json_true());
+	if (task->swept)
+		json_object_set_new(result, "swept", json_true());
+	if (finished->outputs)
+		json_object_set_new(result, "outputs", finished->outputs);
 	if (finished->status == STATUS_OK && finished->wants_counters)
 		add_counters(result, &finished->counters);
 	return result;

@@ -1,4 +1,7 @@
-/* Markers are instructions that tell the QEMU plugin where samples begin and end, and whose. */
+/*
+ * Markers are instructions that tell the QEMU plugin where samples begin and end, and whose.
+ * Users' programs hold some of these values (kerndrift/mark.h), so new ones go at the end.
+ */
 #ifndef KERNDRIFT_MARKER_H
 #define KERNDRIFT_MARKER_H
 
@@ -20,7 +23,9 @@ enum marker {
 	MARK_LETTER,	/* the value is the next letter of the benchmark's name */
 	MARK_NUMBER,	/* it is the next sample's number. A sample without one does not count */
 	MARK_BYSTANDER, /* this task only keeps its CPU busy, until it starts a sample itself */
-	MARK_LAST = MARK_BYSTANDER,
+	MARK_USERSPACE, /* the other programs' userspace is counted after all */
+	MARK_SUBTRACT,	/* the one sample so far is a fixed cost, to be taken off the next */
+	MARK_LAST = MARK_SUBTRACT,
 };
 
 #endif

@@ -9,6 +9,8 @@ unsigned int take_samples(struct run *run, struct sampling how)
 			how.before(run, i);
 		run->stop = 0;
 		how.sample(run);
+		if (!run->stop)
+			fail("a sample timed nothing; put the operation under TIMED(run)");
 		if (run->stop < run->start)
 			fail("the clock ran backwards; try --clock clock_gettime");
 		if (how.ticks)

@@ -1,5 +1,6 @@
 /* Reading, writing and naming files that are in the page cache. */
 #include <fcntl.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -51,7 +52,22 @@ FILE_SIZES(write, "Overwrite a whole cached file in one call");
 
 static void make_name(struct run *run)
 {
-	name = scratch_name();
+	enum { DEEPEST = 2000 };
+	static char path[2 * DEEPEST + 80];
+	char *end;
+
+	if (run->size == 1) {
+		name = scratch_name();
+		return;
+	}
+	if (run->size > DEEPEST)
+		fail("a path has room for %d components. Choose a smaller --size", DEEPEST);
+	end = stpcpy(path, scratch_name());
+	check(libc(unlink(path)), "unlink");
+	for (long depth = 1; depth < run->size; depth++, end = stpcpy(end, "/d"))
+		check(libc(mkdir(path, 0700)), "mkdir");
+	close((int)check(libc(creat(path, 0600)), "creat"));
+	name = path;
 }
 
 static void time_open_close(struct run *run)
@@ -65,7 +81,8 @@ static void time_open_close(struct run *run)
 
 BENCHMARK(.name = "open-close", .set = "extra", .summary = "Open a file by name and close it",
 	  .revision = 1, .samples = 10000, .count_samples = 512, .shortest_ns = 600,
-	  .setup = make_name, .sample = time_open_close);
+	  .setup = make_name, .sample = time_open_close, .implied_size = 1,
+	  .size_unit = "path components");
 
 static void time_stat(struct run *run)
 {
@@ -77,4 +94,4 @@ static void time_stat(struct run *run)
 
 BENCHMARK(.name = "stat", .set = "extra", .summary = "Get a file's status by name", .revision = 1,
 	  .samples = 10000, .count_samples = 512, .shortest_ns = 200, .setup = make_name,
-	  .sample = time_stat);
+	  .sample = time_stat, .implied_size = 1, .size_unit = "path components");

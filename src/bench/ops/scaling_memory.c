@@ -33,17 +33,18 @@ static void anchor_heap(struct run *run)
 /* Threads have one heap, so one of them may find it at the size that it asks for. */
 static void time_brk(struct run *run)
 {
-	long end = heap_end;
+	long end = heap_end, bytes = run->size * PAGE;
 
 	TIMED(run) {
-		expect(sys(SYS_brk, end + PAGE), end + PAGE, "brk");
+		expect(sys(SYS_brk, end + bytes), end + bytes, "brk");
 		expect(sys(SYS_brk, end), end, "brk");
 	}
 }
 
 /* It frees by RCU, so its samples must span a few grace periods. */
 SCALING("brk", .summary = "Grow the heap by a page and shrink it", .revision = 1,
-	.count_samples = 2048, .share = anchor_heap, .sample = time_brk);
+	.count_samples = 2048, .share = anchor_heap, .sample = time_brk, .implied_size = 1,
+	.size_unit = "pages");
 
 static void choose_address(struct run *run)
 {

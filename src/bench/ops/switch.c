@@ -1,4 +1,5 @@
 /* Handing the CPU, or a wake-up, to another process. */
+#include <fcntl.h>
 #include <linux/futex.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -6,6 +7,7 @@
 #include "../bench.h"
 
 static int there[2], back[2];
+static char *message;
 static volatile int *turn;
 
 enum { OURS, PARTNERS };
@@ -58,17 +60,37 @@ BENCHMARK(.name = "cross-cpu-wakeup", .set = "extra",
 	  .two_cpus = true, .samples = 5000, .count_samples = 512, .setup = start_remote_echo,
 	  .sample = time_round_trip);
 
+static void make_roomy_pipe(struct run *run)
+{
+	make_pipes(run);
+	if (run->size == 1)
+		return;
+	if (fcntl(there[1], F_GETPIPE_SZ) < run->size &&
+	    fcntl(there[1], F_SETPIPE_SZ, run->size) < 0)
+		fail("a pipe cannot hold %ld bytes here. Choose a smaller --size", run->size);
+	message = touched_memory(run->size);
+}
+
 static void time_pipe(struct run *run)
 {
-	TIMED(run) {
-		put_byte(there[1]);
-		get_byte(there[0]);
-	}
+	long bytes = run->size;
+
+	if (bytes == 1)
+		TIMED(run) {
+			put_byte(there[1]);
+			get_byte(there[0]);
+		}
+	else
+		TIMED(run) {
+			expect(sys(SYS_write, there[1], message, bytes), bytes, "write");
+			expect(sys(SYS_read, there[0], message, bytes), bytes, "read");
+		}
 }
 
 BENCHMARK(.name = "pipe", .set = "extra", .summary = "Write a byte to a pipe and read it back",
 	  .revision = 1, .samples = 10000, .count_samples = 512, .shortest_ns = 200,
-	  .setup = make_pipes, .sample = time_pipe);
+	  .implied_size = 1, .size_unit = "bytes", .memory_per_size = 2, .setup = make_roomy_pipe,
+	  .sample = time_pipe);
 
 static inline void hand_over(int from, int to)
 {

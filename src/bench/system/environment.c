@@ -17,15 +17,16 @@ enum { TEXT_SIZE = 8192 };
 json_t *json_text(const char *text)
 {
 	json_t *string = json_string(text);
-	char ascii[TEXT_SIZE];
+	char *ascii = string ? NULL : strdup(text);
 
-	if (string)
+	if (!ascii)
 		return string;
-	snprintf(ascii, sizeof(ascii), "%s", text);
 	for (char *at = ascii; *at; at++)
 		if (*at & 0x80)
 			*at = '?';
-	return json_string(ascii);
+	string = json_string(ascii);
+	free(ascii);
+	return string;
 }
 
 static json_t *field(const char *path, const char *key)

@@ -4,20 +4,37 @@ import argparse
 import re
 from pathlib import Path
 
-from kerndrift_analysis.base.errors import InputError
+import msgspec
 
+from kerndrift_analysis.base.errors import InputError
+from kerndrift_analysis.base.groups import grouped
+
+from ..spec import figures
 from ..spec import plan as plans
+from ..spec.commands import Command
 from .common import TARGETS, add_source_options, percentage, positive
 
 _KEYS = (*plans.Plan.__struct_fields__, *plans.Lab.__struct_fields__)
 
 
-def _size(text: str) -> tuple[str, int]:
-    name, _, size = text.partition("=")
-    return name, int(size)
+def _size(text: str) -> tuple[str, list[int]]:
+    name, _, sizes = text.rpartition("=")
+    if re.search(r"\d,0\d", sizes):
+        raise argparse.ArgumentTypeError(
+            f"commas part the sizes in '{text}'. Write 1000, not 1,000"
+        )
+    if not name:
+        raise ValueError(text)
+    return name.strip(), _workers(sizes)
 
 
-_size.__name__ = "BENCH=N"
+_size.__name__ = "BENCH=N[,N]..."
+
+
+def sizes_of(arguments: argparse.Namespace) -> dict[str, int | list[int]]:
+    """A name that is given again gains sizes."""
+    named = grouped((name, size) for name, sizes in arguments.sizes or () for size in sizes)
+    return {name: sorted({*own}) if len({*own}) > 1 else own[0] for name, own in named.items()}
 
 
 def _workers(text: str) -> list[int]:
@@ -56,6 +73,13 @@ def add_measuring_options(parser: argparse.ArgumentParser, fixed_boots: bool = T
     add("--command", action="append", metavar="NAME=LINE", help="a program and its arguments")
     add("--file", action="append", metavar="PATH", help="a file, folder or program that it needs")
     add("--env", action="append", metavar="NAME=VALUE", help="a variable of its environment")
+    add("--cflags", metavar="FLAGS", help="for a C file: --cflags='-O2 -lnuma' (-O2 -static)")
+    add(
+        "--figure",
+        action="append",
+        metavar="NAME=REGEX",
+        help="a figure that it prints, when timed",
+    )
     add("--memory", type=int, metavar="MB", help="a guest's memory, if 640 MB is too little")
     if not parser.get_default("takes_plan"):
         add("--plan", type=Path, metavar="PLAN", help="take commands and settings from a plan")
@@ -71,7 +95,14 @@ def add_measuring_options(parser: argparse.ArgumentParser, fixed_boots: bool = T
     add("--max-boots", type=int, metavar="N", help="limit on the boots of a close call")
     add("--seed", type=int, metavar="N", help="another seed gives other boots (default 0)")
     add("--margin", type=percentage, metavar="PERCENT", help="what 'unchanged' is within (5)")
-    add("--size", dest="sizes", type=_size, action="append", metavar="BENCH=N", help="other size")
+    add(
+        "--size",
+        dest="sizes",
+        type=_size,
+        action="append",
+        metavar="BENCH=N[,N]...",
+        help="another size, or several",
+    )
     add(
         "--workers",
         type=_workers,
@@ -103,23 +134,26 @@ def add_measuring_options(parser: argparse.ArgumentParser, fixed_boots: bool = T
 def plan_from(arguments: argparse.Namespace, **keys: object) -> plans.Plan:
     """Return the plan that the options say. Given `keys`, a file's own variants are dropped."""
     given = {key: getattr(arguments, key, None) for key in _KEYS}
-    given["sizes"] = dict(arguments.sizes) if arguments.sizes else None
+    given["sizes"] = sizes_of(arguments) or None
     flags = {key: value for key, value in given.items() if value is not None}
     lines = _pairs(arguments.command, "--command", "NAME='PROGRAM ARGUMENTS'")
     env = _pairs(arguments.env, "--env", "NAME=VALUE")
+    shared = {"files": tuple(arguments.file or ()), "env": env, "cflags": arguments.cflags or ""}
     if lines:
-        files = arguments.file or ()
-        flags["commands"] = {
-            n: {"run": run, "files": files, "env": env} for n, run in lines.items()
-        }
+        flags["commands"] = {name: {"run": run} | shared for name, run in lines.items()}
         if named := getattr(arguments, "benchmarks", None):
             flags["benchmarks"] = [*named, *lines]
-    elif env or arguments.file:
-        raise InputError("--file and --env belong to a command. Add --command NAME='PROGRAM'.")
     if keys:
         flags |= dict.fromkeys(("kernels", "configs", "append", "variants"), ()) | keys
-    plan = plans.make(arguments.plan, flags)
-    if arguments.workers and not any(workers for _, workers in plan.sweep()):
+    like = msgspec.convert({"run": ""} | shared, Command) if any(shared.values()) else None
+    plan = plans.make(arguments.plan, flags, like, [*map(figures.parse, arguments.figure or ())])
+    if like and not (
+        lines or plan.commands.keys() - plans.make(arguments.plan, {}).commands.keys()
+    ):
+        raise InputError(
+            "--file, --env and --cflags belong to a command. Add --command NAME='PROGRAM'."
+        )
+    if arguments.workers and not any(task.workers for _, task in plan.sweep()):
         raise InputError(
             f"{', '.join(plan.patterns())} has no workers. Leave out --workers, or name a "
             "benchmark of the set scaling."

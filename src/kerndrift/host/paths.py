@@ -31,6 +31,11 @@ def binary(name: str) -> Path:
     return path
 
 
+def include_dir() -> Path:
+    """Return the folder of the headers that users' programs include."""
+    return (_PACKAGE / "bin" if _INSTALLED else _CHECKOUT / "build") / "include"
+
+
 def cannot_write(reason: str, path: Path | None = None) -> InputError:
     file = f", at {path}" if path else ""
     remedy = remedy_for(reason, "Make room there, or set XDG_CACHE_HOME to another folder")

@@ -46,7 +46,9 @@ def _too_large(label: str, limit: int) -> InputError:
     )
 
 
-def extract(package: Path, label: str, wanted: str, folder: Path) -> dict[str, Path]:
+def extract(
+    package: Path, label: str, wanted: str, folder: Path, only_first: bool = False
+) -> dict[str, Path]:
     """Copy the files whose whole name matches `wanted` into `folder`; return them by name."""
     require_within_limit(package, label)
     found, total = {}, 0
@@ -62,6 +64,8 @@ def extract(package: Path, label: str, wanted: str, folder: Path) -> dict[str, P
                     with os.fdopen(descriptor, "wb") as target:
                         target.writelines(_chunks(source, size))
                     found[name] = Path(copy)
+                    if only_first:
+                        break
         except (*BAD_DATA, ValueError, struct.error, tarfile.TarError) as error:
             # gzip and bz2 report bad data as an OSError without a number.
             if isinstance(error, OSError) and error.errno:

@@ -2,7 +2,10 @@
 
 import functools
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
+
+from msgspec import structs
 
 from kerndrift_analysis import history
 from kerndrift_analysis.base.errors import InputError, WorkError
@@ -15,17 +18,21 @@ from kerndrift_analysis.formats.models import Model
 from kerndrift_analysis.formats.nights import NIGHTS_FOLDER, Night, folder_of
 from kerndrift_analysis.formats.records import Kernel
 from kerndrift_analysis.formats.runs import LOCK_NAME, Run
-from kerndrift_analysis.report import document, html, markdown
+from kerndrift_analysis.report import document, html, mail, markdown
+from kerndrift_analysis.search.attribution import Attribution
+from kerndrift_analysis.search.bisection import Bisection
 
 from ..host.progress import say
 from ..kernels import store
 from ..spec import causes, models
 from . import reproducing
 
+SEARCH_NAME, BISECTION_NAME, ATTRIBUTION_NAME = "search.json", "bisection.json", "attribution.json"
 REPORT_NAME = "report.html"
 FIGURES = {
     "map": "a run",
     "costs": "a run with configs",
+    "sizes": "a run with several sizes of a benchmark",
     "machines": "two runs that share at least two variants",
     "history": "a history",
 }
@@ -63,7 +70,27 @@ def context(model: Model) -> document.Context:
         symbols=symbols_of,
         commands=reproducing.commands,
         words=reproducing.words,
+        repeat=reproducing.repeat,
     )
+
+
+def _search_in(folder: Path) -> document.Search | None:
+    if (folder / BISECTION_NAME).is_file():
+        return runs.read_stored(folder / BISECTION_NAME, Bisection)
+    # The costs of one kernel's causes go by the same name, and are a plain run.
+    if (folder / ATTRIBUTION_NAME).is_file() and (folder / SEARCH_NAME).is_file():
+        return runs.read_stored(folder / ATTRIBUTION_NAME, Attribution)
+    return None
+
+
+def _in_order(run: Run, search: document.Search) -> Run:
+    """A bisection boots its kernels out of order, so only its ends and its step are shown."""
+    if not isinstance(search, Bisection):
+        return run
+    variants = {variant.name: variant for variant in run.lock.variants}
+    names = dict.fromkeys([search.good, search.last_good, search.first_bad, search.bad])
+    kept = tuple(variants[name] for name in names if name in variants)
+    return Run(structs.replace(run.lock, variants=kept or run.lock.variants), run.boots, run.folder)
 
 
 def gather(
@@ -87,13 +114,18 @@ def gather(
         histories[str(path)] = nights
         if ((latest := folder_of(path, nights[-1].name)) / LOCK_NAME).is_file():
             loaded[str(latest)] = runs.load(latest)
+    (title, run), *others = loaded.items() or [("", None)]
+    search = _search_in(run.folder) if run and run.folder and not (others or histories) else None
+    if run and search:
+        loaded[title] = _in_order(run, search)
     weights = models.for_runs(model, *loaded.values())
     lens = lenses.named(metric, [*loaded.values()], weights, default="")
-    return document.build(loaded, histories, context(weights), baseline, lens.name), lens.name
+    report = document.build(loaded, histories, context(weights), baseline, lens.name)
+    return replace(report, search=search), lens.name
 
 
 def write_beside(folder: Path, model: Model | None = None, run: Run | None = None) -> bool:
-    """Write the report of a run or a history into its folder. Failing to loses no verdict."""
+    """Write the report of a run, search or history into its folder. Failing loses no verdict."""
     try:
         if run:
             report = document.build(
@@ -109,7 +141,11 @@ def write_beside(folder: Path, model: Model | None = None, run: Run | None = Non
     return True
 
 
-def laid_out(report: document.Report, file_format: str, figure: str, metric: str) -> bytes:
+def laid_out(
+    report: document.Report, file_format: str, figure: str, metric: str, briefly: bool = False
+) -> bytes:
+    if file_format == "mail":
+        return mail.text(report, briefly).encode()
     if file_format == "html":
         return html.page(report).encode()
     if file_format == "md":

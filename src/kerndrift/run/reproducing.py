@@ -5,13 +5,15 @@ from collections.abc import Iterable
 
 import msgspec
 
-from kerndrift_analysis.base.text import operand
+from kerndrift_analysis.base.groups import grouped
+from kerndrift_analysis.base.text import operand, short
 from kerndrift_analysis.compare.sides import Side
-from kerndrift_analysis.formats.records import Task, Variant
+from kerndrift_analysis.formats.records import Lock, Task, Variant
 from kerndrift_analysis.formats.runs import Run
 from kerndrift_analysis.report.document import Command, Words
 
 from ..kernels import Options
+from ..spec import catalog
 from ..spec.plan import Plan
 from . import variants
 
@@ -30,11 +32,11 @@ def plan_flags(plan: Plan, built: bool, fragments: Iterable[str], cc: str) -> li
 
 
 def task_flags(plan: Plan, task: Task) -> list[str]:
-    own = plan.command_flags(task.name) or [f"--memory={plan.memory}"] * bool(plan.memory)
-    return [f"--size={task.name}={task.size}"] * bool(task.size) + own
+    own = plan.command_flags(task) or [f"--memory={plan.memory}"] * bool(plan.memory)
+    return [f"--size={task.name}={task.size}"] * bool(task.size and not task.swept) + own
 
 
-def _plan_of(run: Run) -> Plan:
+def plan_of(run: Run) -> Plan:
     try:
         return msgspec.convert(run.lock.plan, Plan)
     except msgspec.ValidationError:
@@ -47,7 +49,7 @@ def _tail(words: Iterable[str]) -> str:
 
 def words(run: Run, benchmark: str) -> Words:
     task = next((t for t in run.lock.benchmarks if t.label == benchmark), Task(name=benchmark))
-    return Words(shlex.quote(benchmark), _tail(task_flags(_plan_of(run), task)))
+    return Words(shlex.quote(benchmark), _tail(task_flags(plan_of(run), task)))
 
 
 def _configs(variant: Variant) -> list[str]:
@@ -84,7 +86,7 @@ def _stored(side: Side) -> str:
 
 def commands(base: Side, new: Side) -> list[Command]:
     """Return the commands that make sense for these two, the most useful first."""
-    plan, target = _plan_of(new.run), new.variant.target
+    plan, target = plan_of(new.run), new.variant.target
     good, bad = _pinned(base.variant), _pinned(new.variant)
     builds = [k.build for k in (base.variant.kernel, new.variant.kernel) if k and k.build]
     fragments, cc = (_fragments(plan, new), builds[-1].cc) if builds else ((), "")
@@ -104,3 +106,46 @@ def commands(base: Side, new: Side) -> list[Command]:
         both = _tail([_stored(base), _stored(new)])
         found.append(Command("Explain it, without booting", "kerndrift explain ", both, False))
     return found
+
+
+def _benchmark_flags(plan: Plan, lock: Lock) -> list[str]:
+    """Name the sets that the plan named, with the sizes that were measured."""
+    names = (name for pattern in plan.benchmarks or () for name in pattern.split(","))
+    flags = [f"--bench={name}" for name in names]
+    if not flags and not plan.commands:
+        every = {task.name for task in lock.benchmarks}
+        core = {benchmark.name for benchmark in catalog.select(["core"])}
+        named = ["core", *sorted(every - core)] if core <= every else sorted(every)
+        flags = [f"--bench={name}" for name in named]
+    sizes = grouped((task.name, task.size) for task in lock.benchmarks if task.size)
+    for name, own in sizes.items():
+        if plan.sizes or not any(task.swept for task in lock.benchmarks if task.name == name):
+            flags.append(f"--size={name}={','.join(map(str, sorted({*own})))}")
+    flags += [f"--workers={','.join(map(str, plan.worker_counts()))}"] * bool(plan.workers)
+    flags += [flag for name, command in plan.commands.items() for flag in command.flags(name)]
+    return list(dict.fromkeys(flags + [f"--memory={plan.memory}"] * bool(plan.memory)))
+
+
+def repeat(run: Run) -> list[str]:
+    """Return the command that measures the run's very kernels again, if kerndrift measured it."""
+    plan, every = plan_of(run), Side.all(run)
+    sides = [side for side in every if side.variant.kernel] or every
+    if not run.lock.binary_sha256:
+        return []
+    kernels = [kernel for side in sides if (kernel := side.variant.kernel)]
+    builds = [kernel.build for kernel in kernels if kernel.build]
+    if kernels[1:] and all(kernel.parent for kernel in kernels[1:]):
+        ends = f"{short(kernels[0].pinned)}..{kernels[-1].pinned.rpartition('@')[2][:12]}"
+        words = ["series", ",".join([ends, *_configs(sides[0].variant)])]
+    elif kernels:
+        words = ["run", *(f"--variant={_pinned(side.variant)}" for side in sides)]
+        words += ["--baseline=previous"] * (plan.baseline == "previous")
+    else:
+        words = [
+            "run",
+            *(f"--config={','.join(_configs(s.variant))}" for s in sides if s.variant.configs),
+        ]
+        words += ["--machine-knobs"] * plan.machine_knobs
+    fragments, cc = (_fragments(plan, sides[-1]), builds[-1].cc) if builds else ((), "")
+    words += [*_benchmark_flags(plan, run.lock), f"--target={sides[-1].variant.target}"]
+    return ["kerndrift", *words, *plan_flags(plan, bool(builds), fragments, cc)]

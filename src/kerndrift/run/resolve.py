@@ -1,6 +1,5 @@
 """Resolving a plan's names, once, into the lock that a run keeps."""
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -10,21 +9,20 @@ from msgspec import structs
 from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.compare.sides import pairs_within
 from kerndrift_analysis.formats import records
-from kerndrift_analysis.formats.records import Config, Kernel, Lock, Task, Variant
+from kerndrift_analysis.formats.records import Config, Kernel, Lock, Variant
 from kerndrift_analysis.formats.runs import Run
 
 from .. import targets
 from ..host import program_cache
 from ..kernels import Options, sources, store
 from ..kernels.sources import debian
-from ..spec import attaching, catalog, configs, limits, models
+from ..spec import attaching, configs, limits, models
 from ..spec.configs import Change
 from ..spec.plan import Plan
 from ..targets.qemu import binaries
-from ..workloads import debian_programs, payload, user_command
-from . import applicability, executors, variants
+from ..workloads import payload
+from . import applicability, executors, lengths, tasks, variants
 
-PAPER_SAMPLES = 10_000
 _WORKTREE = "@worktree"
 _DEFAULT_BENCHMARKS = ("core", "dup-threads", "signal-threads", "anon-fault-threads")
 _DEFAULT_CONFIGS = ("no-kpti", "no-retpoline")
@@ -49,7 +47,7 @@ def bare_lock(plan: Plan) -> Lock:
         plan=plan.table(),
         binary_sha256=payload.binary_sha256(),
         variants=(),
-        benchmarks=_tasks(plan),
+        benchmarks=tasks.of(plan),
         settings=records.Settings(
             k=plan.k,
             tolerance=plan.tolerance / 100,
@@ -57,6 +55,7 @@ def bare_lock(plan: Plan) -> Lock:
             boot_timeout=plan.boot_timeout or 0.0,
             raw=plan.raw,
             counters=plan.counters,
+            addresses=plan.addresses,
             memory=plan.memory or 0,
             slices=plan.timed_slices(),
         ),
@@ -69,22 +68,6 @@ def bare_lock(plan: Plan) -> Lock:
 def settled_target(plan: Plan, kernel: Kernel, probe: bool = True) -> str:
     """Return what the plan's target stands for. Whoever names a CPU wants it counted."""
     return targets.COUNTING if plan.cpu else targets.get(plan.target).settle(kernel, probe)
-
-
-def with_programs(lock: Lock, plan: Plan, options: Options) -> Lock:
-    """Fetch the apps' programs, and gather the files of the plan's commands."""
-
-    def program(name: str) -> records.Program | None:
-        if name in plan.commands:
-            return user_command.gather(
-                name, plan.commands[name], keep=targets.get(plan.target).boots_kernels
-            )
-        if wanted := catalog.benchmarks()[name].programs:
-            return debian_programs.fetch(wanted, options)
-        return None
-
-    tasks = (structs.replace(task, program=program(task.name)) for task in lock.benchmarks)
-    return structs.replace(lock, benchmarks=tuple(tasks))
 
 
 def _require_consent(found: list[Variant], plan: Plan) -> None:
@@ -102,16 +85,17 @@ def lock_plan(plan: Plan, options: Options, probe: bool = True) -> Lock:
     # All that can be checked at once is checked before anything is downloaded.
     lock = bare_lock(plan)
     named = plan.kernels or plan.variants or plan.benchmarks or plan.commands or plan.workers
+    named = named or plan.patterns() == tuple(plan.sizes)
     if not named and targets.get(plan.target).boots_kernels:
         usual = structs.replace(plan, benchmarks=_DEFAULT_BENCHMARKS)
-        lock = structs.replace(lock, benchmarks=_tasks(usual))
+        lock = structs.replace(lock, benchmarks=tasks.of(usual))
     changes = [configs.parse(text) for text in plan.configs]
     changes += [(configs.appended(text),) for text in plan.append]
     kernels = [configs.split_variant(text) for text in plan.kernels]
     listed = [configs.split_variant(text) for text in plan.variants]
     for change in (*changes, *(own for _, own in kernels + listed)):
         variants.require_known_targets(change)
-    lock = with_programs(lock, plan, options)
+    lock = tasks.with_programs(lock, plan, options)
 
     if not targets.get(plan.target).boots_kernels:
         if kernels or listed or plan.cmdline:
@@ -130,6 +114,7 @@ def lock_plan(plan: Plan, options: Options, probe: bool = True) -> Lock:
 
     _require_consent(found, plan)
     lock = structs.replace(lock, variants=_distinct(found))
+    lock = lengths.settled(lock, lock.variants) if probe else lock
     return structs.replace(lock, changes=tuple(_code_changes(lock)))
 
 
@@ -140,7 +125,7 @@ def restore(lock: Lock, plan: Plan, options: Options) -> None:
     for task in lock.benchmarks:
         if task.program and (not program_cache.has(task.program) or (local and task.program.run)):
             alone = structs.replace(lock, benchmarks=(task,))
-            if with_programs(alone, plan, options) != alone:
+            if tasks.with_programs(alone, plan, options) != alone:
                 raise InputError(
                     f"the files of {task.name} have changed since this run began. Start a new "
                     "run with another --out."
@@ -170,34 +155,6 @@ def restore(lock: Lock, plan: Plan, options: Options) -> None:
 def _origin(kernel: Kernel) -> tuple[str, str]:
     """Return a kernel's name, and the name under which it was built if that differs."""
     return kernel.name, variants.debian_source(kernel.name) if kernel.build else kernel.name
-
-
-def _tasks(plan: Plan) -> tuple[Task, ...]:
-    taken = {"all", catalog.COMMANDS}
-    taken |= {name for b in catalog.benchmarks().values() for name in (b.name, b.set)}
-    for name in plan.commands:
-        if name in taken or not re.fullmatch(r"[A-Za-z0-9][\w.+-]{0,39}", name, re.ASCII):
-            raise InputError(
-                f"'{name}' cannot name a command. Choose up to 40 letters, digits and dashes "
-                "that name no benchmark or set."
-            )
-    sizes = {}
-    for pattern, size in plan.sizes.items():
-        for benchmark in catalog.select([pattern], plan.commands):
-            if not benchmark.size_unit:
-                raise InputError(
-                    f"{benchmark.name} has no size to set. See kerndrift list benchmarks."
-                )
-            sizes[benchmark.name] = size
-    return tuple(
-        Task(
-            name=benchmark.name,
-            size=sizes.get(benchmark.name, 0),
-            samples=plan.samples or (PAPER_SAMPLES if plan.paper and not benchmark.external else 0),
-            workers=workers,
-        )
-        for benchmark, workers in plan.sweep()
-    )
 
 
 def _default_plan(

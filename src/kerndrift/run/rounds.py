@@ -63,7 +63,9 @@ def _interleaved(by_variant: list[list[Request]]) -> list[Request]:
 def first_round(lock: Lock, plan: Plan) -> list[Request]:
     mixed = len({variant.target for variant in lock.variants}) > 1
     rebooted = [variant for variant in lock.variants if manual_reboots.by_hand(variant, plan)]
-    commands = [task for task in lock.benchmarks if task.program and task.program.run]
+    commands = [
+        task for task in lock.benchmarks if task.program and (task.program.run or task.program.kind)
+    ]
     seeds = seeds_for_exactness(
         Rule(comparisons=max(1, len(lock.variants) - 1) * len(lock.benchmarks))
     )

@@ -14,18 +14,20 @@ import msgspec
 from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.base.files import write_atomically
 from kerndrift_analysis.base.text import shell_path
-from kerndrift_analysis.formats.records import Lock
+from kerndrift_analysis.formats.records import Lock, Program
 from kerndrift_analysis.formats.runs import (
     BOOTS_FOLDER,
     KCONFIGS_FOLDER,
     LOCK_NAME,
+    SOURCES_FOLDER,
     Run,
     kconfig_path,
     read_stored,
 )
 
-from ..host import cache, digests, locks, progress
+from ..host import cache, digests, locks, program_cache, progress
 from ..kernels import Options, store
+from ..spec import c_files
 from ..spec.plan import Plan
 from ..workloads import payload
 from . import resolve, rounds
@@ -120,6 +122,16 @@ def keep_kconfigs(lock: Lock, folder: Path) -> None:
             write_atomically(kconfig_path(folder, kernel), data)
 
 
+def keep_sources(lock: Lock, folder: Path) -> None:
+    """Keep the C files that were compiled for the run, each with its own headers."""
+    for task in lock.benchmarks:
+        if task.program and task.program.source:
+            kept = program_cache.folder(Program(sha256=task.program.source)) / c_files.SOURCES
+            name = task.declared.set if task.declared else task.name
+            for path in kept.glob("*"):
+                write_atomically(folder / SOURCES_FOLDER / name / path.name, path.read_bytes())
+
+
 def run_plan(plan: Plan, folder: Path, options: Options, resolved: Lock | None = None) -> Run:
     """Start or resume a run. A caller that has `resolved` the plan's names passes that lock."""
     with locks.cache_in_use():
@@ -139,6 +151,7 @@ def _run_plan(plan: Plan, folder: Path, options: Options, resolved: Lock | None)
         # a resumed one will read: 0 comes back as 0.0.
         lock = stored or read_stored(folder / LOCK_NAME, Lock)
         keep_kconfigs(lock, folder)
+        keep_sources(lock, folder)
         measurer = Measurer(folder / BOOTS_FOLDER, plan.lab)
         try:
             with measurer:

@@ -26,7 +26,7 @@ def name_of(kernel: str, change: Change) -> str:
 
 
 def require_single(name: str) -> None:
-    if re.search(r"^debian:all($|,)|^git:.*@all($|[:,])", name):
+    if re.search(r"^debian:all($|,)|^git:.*@(all($|[:,])|[^/@,]*\.\.)", name):
         raise InputError(f"{name} is several kernels. Name one, such as debian:6.12.")
 
 

@@ -20,8 +20,9 @@ from kerndrift_analysis.search.bisection_text import report
 from .. import targets
 from ..host import locks
 from ..kernels import Options
-from ..run import resolve, runfolder, variants
+from ..run import lengths, resolve, runfolder, tasks, variants
 from ..run.measure import Measurer
+from ..run.reporting import BISECTION_NAME, SEARCH_NAME
 from ..spec import configs, models
 from ..spec.plan import Plan
 from ..workloads import payload
@@ -32,8 +33,6 @@ from .bisect.steps import moves
 from .oracle import BudgetSpent, Oracle
 from .points import Point, Resolver
 from .prober import Prober
-
-SEARCH_NAME = "search.json"
 
 
 @dataclass(frozen=True)
@@ -110,7 +109,7 @@ def opened(
         )
     plan.the_one(kind.verb)
     with locks.cache_in_use(), ExitStack() as stack:
-        lock = resolve.with_programs(resolve.bare_lock(plan), plan, options)
+        lock = tasks.with_programs(resolve.bare_lock(plan), plan, options)
         # How hard to try may change between attempts; what is measured may not.
         asked = {key: value for key, value in plan.table().items() if key != "max_boots"}
         if kind is ATTRIBUTION and not targets.get(plan.target).counts and plan.max_boots:
@@ -143,6 +142,9 @@ def opened(
             )
             write_json(folder / SEARCH_NAME, search)
         points = replace(points, target=search.target, resolved={})
+        if lock.benchmarks[0].program:
+            lock = lengths.settled(lock, [*filter(None, map(points.variant, (good, bad)))])
+            runfolder.keep_sources(lock, folder)
         prober = Prober(
             points, lock, measurer, model or models.load(plan.cpu), kind.title, metric=metric
         )
@@ -181,7 +183,7 @@ def bisect(
     result = Bisector(prober, oracle, replace(space, notes=(*space.notes, *notes)), every).run()
     if source and space.kind == "releases" and result.outcome == "found":
         result = _into_commits(result, source, prober, every, budget)
-    write_json(prober.points.folder / "bisection.json", result)
+    write_json(prober.points.folder / BISECTION_NAME, result)
     write_atomically(prober.points.folder / "report.txt", report(result).encode())
     return result
 

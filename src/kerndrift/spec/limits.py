@@ -18,6 +18,12 @@ RAW_SAMPLES = 5_000_000
 WORKERS = 1024
 WORKER_COUNTS = 64
 """How many numbers of workers a plan may sweep."""
+SIZE = 100_000_000
+SIZES = 64
+"""How many sizes of one benchmark a plan may sweep."""
+TASKS = 10_000
+"""Benchmarks times their sizes and numbers of workers."""
+SOURCE_MIB = 16
 PATCH_MIB = 128
 
 SPLIT = "Split it into several runs"

@@ -142,6 +142,11 @@ class Count(Target):
     def prepare(self, request: Request, watch: Watch, say: Callable[[str], None]) -> None:
         kernel = request.variant.kernel
         assert kernel
+        if any(task.program and task.program.figures for task in request.benchmarks):
+            say_once(
+                "Warning: --figure is left out, as a counted guest's clock shows no real time. "
+                "Take it on a timed target: kvm, local or ssh://HOST."
+            )
         if request.settings.trace:
             return
         cmdline, several = request.variant.cmdline, max(_parts(request)) > 1

@@ -33,7 +33,7 @@ class Local(Target):
         # Every boot after this one would be measured with the knob still set.
         if stuck := re.search(rb"cannot put back .*", ending.console):
             raise WorkError(stuck[0].decode(errors="replace"))
-        return Outcome(process.record(request, ending), {"console.log": ending.console})
+        return process.outcome(request, ending)
 
 
 TARGET = Local

@@ -16,6 +16,7 @@ from kerndrift_analysis.formats.records import Attach, Program, Request, Task
 from ..host import digests, program_cache
 from ..host.paths import binary
 from ..spec import attaching, catalog, configs
+from ..spec.commands import SIZE
 
 # With less than 512 MiB left over, a kernel turns transparent huge pages off.
 LEAST_MEGABYTES = 640
@@ -84,16 +85,24 @@ def _task(task: Task, booted: bool) -> dict[str, object]:
     fields: dict[str, object] = {"name": task.name, "size": task.size, "samples": task.samples}
     if task.workers:
         fields["workers"] = task.workers
+    if task.swept:
+        fields["swept"] = True
+    if task.declared:
+        fields["declared"] = task.declared
     if program := task.program:
         folder = (
             _guest_folder(program) if booted or program.run else str(program_cache.folder(program))
         )
+        size = str(task.size) if task.size else SIZE
         fields["program"] = {
             "folder": folder,
-            "run": program.run,
+            "run": program.options or [word.replace(SIZE, size) for word in program.run],
             "env": program.env,
             "carried": booted,
+            "kind": program.kind,
+            "figures": bool(program.figures),
         }
+        fields["revision"] = program.revision
     return fields
 
 
@@ -147,7 +156,7 @@ def seconds_allowed(request: Request, task: Task, counted: bool) -> float:
     """Return the benchmark's time-out, which grows with the work as the binary's own does."""
     declared = catalog.declared(task)
     samples = task.samples / min(declared.count_samples if counted else math.inf, declared.samples)
-    size = task.size / ((counted and declared.count_size) or declared.size or 1)
+    size = task.size / ((counted and declared.count_size) or declared.size or math.inf)
     # An emulator runs the workers one after another.
     turns = task.workers / catalog.USUAL_WORKERS * counted
     growth = math.prod(max(1, factor) for factor in (samples, size, turns))
@@ -155,8 +164,13 @@ def seconds_allowed(request: Request, task: Task, counted: bool) -> float:
 
 
 def guest_megabytes(request: Request) -> int:
-    """Return a guest's memory. It is the same for all default sizes, since it moves counts."""
-    sizes = (task.size * catalog.declared(task).memory_per_size for task in request.benchmarks)
+    """Return a guest's memory. It is the same for all default sizes, since it moves counts.
+
+    A benchmark that this machine has no room for gets none, and then says so itself.
+    """
+    room = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4
+    every = (task.size * catalog.declared(task).memory_per_size for task in request.benchmarks)
+    sizes = (size for size in every if size <= room)
     files = sum(program.size for program in _programs(request))
     # The root's files may take half of what is free while their archive is still in memory.
     needed = 256 + 2 * (max(sizes, default=0) >> 20) + 3 * (files >> 20)
@@ -165,7 +179,10 @@ def guest_megabytes(request: Request) -> int:
 
 
 def _programs(request: Request) -> list[Program]:
-    return sorted({t.program for t in request.benchmarks if t.program}, key=lambda p: p.sha256)
+    found = {
+        (t.program.sha256, t.program.folder): t.program for t in request.benchmarks if t.program
+    }
+    return [found[key] for key in sorted(found)]
 
 
 def carried(request: Request, **extra: object) -> dict[str, Entry]:

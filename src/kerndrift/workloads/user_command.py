@@ -1,8 +1,8 @@
 """A user's command: finding its program, interpreter and libraries, to carry them into a guest."""
 
+import mmap
 import os
 import re
-import shlex
 import shutil
 import subprocess
 from dataclasses import dataclass, field
@@ -15,8 +15,10 @@ from kerndrift_analysis.formats.records import Program
 
 from .. import x86
 from ..host import program_cache
-from ..spec.plan import Command
+from ..spec.commands import Command
 
+MARKS = "KERNDRIFT_MARKS"
+"""The variable that kerndrift/mark.h reads. It must come last, for the harness to fill in."""
 _LARGEST = 1 << 30
 _LONGEST_LINE = 8000
 _MOST_LINKS = 40
@@ -34,6 +36,7 @@ class _GuestFiles:
     program_folders: list[str] = field(default_factory=list)
     library_folders: list[str] = field(default_factory=list)
     size: int = 0
+    is_marked: bool = False
     _opened: set[Path] = field(default_factory=set)
 
     def reach(self, path: Path, links: int = 0) -> Path:
@@ -71,6 +74,9 @@ class _GuestFiles:
             raise InputError(f"the files of {self.name} are over 1 GiB with {named}. Name fewer.")
         with path.open("rb") as stream:
             start = stream.read(256)
+            if start.startswith(b"\x7fELF"):
+                with mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
+                    self.is_marked |= data.find(MARKS.encode() + b"\0") >= 0
         if start.startswith(b"\x7fELF") and start[18:20] == x86.ELF_MACHINE.to_bytes(2, "little"):
             self._take_libraries(path)
         elif start.startswith(b"#!") and os.access(path, os.X_OK):
@@ -109,30 +115,11 @@ class _GuestFiles:
             )
 
 
-def _words(name: str, run: str | tuple[str, ...]) -> list[str]:
-    if not isinstance(run, str):
-        return list(run)
-    try:
-        words = shlex.split(run)
-        lexer = shlex.shlex(run, punctuation_chars=True)
-        lexer.whitespace_split, lexer.commenters = True, ""
-        operator = next((word for word in lexer if re.fullmatch("[|&;<>]+", word)), None)
-    except ValueError as error:
-        raise InputError(f"cannot read the command {name}: {error}. Mend its quotes.") from error
-    if operator:
-        raise InputError(
-            f"the command {name} has a '{operator}', but no shell runs it. Write sh -c '...', "
-            "and name the programs that it calls with --file."
-        )
-    return words
-
-
-def gather(name: str, command: Command, keep: bool) -> Program:
+def gather(name: str, command: Command, words: list[str], keep: bool) -> Program:
     """Return the command with all its files. With `keep`, they are copied into the cache."""
-    words = _words(name, command.run)
     variables = [f"{key}={value}" for key, value in command.env.items()]
     line = "".join(words + variables)
-    if not words or "\0" in line or len(line.encode()) > _LONGEST_LINE:
+    if "\0" in line or len(line.encode()) > _LONGEST_LINE:
         raise InputError(f"the command {name} is empty or too long. Name a program or a script.")
     needed = _GuestFiles(name, command.env, for_guest=keep)
     try:
@@ -165,12 +152,16 @@ def gather(name: str, command: Command, keep: bool) -> Program:
         "PATH": joined([*needed.program_folders, "/usr/local/bin", "/usr/bin", "/bin"]),
         "HOME": "/tmp",
     } | command.env
+    if needed.is_marked:  # Or the loader would bind each function at its first call.
+        env.setdefault("LD_BIND_NOW", "1")
     own = [env["LD_LIBRARY_PATH"]] if env.get("LD_LIBRARY_PATH") else []
     env["LD_LIBRARY_PATH"] = joined(own + needed.library_folders)
+    variables = [f"{key}={value}" for key, value in env.items() if value or key in command.env]
     return structs.replace(
         found,
+        kind="marked" if needed.is_marked else "",
         origin=str(program),
         run=(str(program), *words[1:]),
         folder=str(folder),
-        env=tuple(f"{key}={value}" for key, value in env.items() if value or key in command.env),
+        env=(*variables, *[f"{MARKS}="] * needed.is_marked),
     )

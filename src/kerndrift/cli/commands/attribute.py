@@ -1,12 +1,13 @@
 """Split a gap among the known causes of slowdown, or show what each costs one kernel."""
 
 import argparse
+import sys
 
 from msgspec import structs
 
 from kerndrift import targets
 from kerndrift.host.progress import say
-from kerndrift.run import runfolder
+from kerndrift.run import reporting, runfolder
 from kerndrift.run.variants import RUNNING
 from kerndrift.search import session
 from kerndrift.search.attribute import costing
@@ -60,7 +61,7 @@ def main(arguments: argparse.Namespace) -> int:
         raise InputError("--budget limits the search of a gap. For one variant, use --max-boots.")
     else:
         result = costing.measure(plan, folder, options, model, metric)
-    write_json(folder / "attribution.json", result)
+    write_json(folder / reporting.ATTRIBUTION_NAME, result)
     if arguments.json:
         print_json(result)
     elif isinstance(result, Costs):
@@ -68,5 +69,8 @@ def main(arguments: argparse.Namespace) -> int:
     else:
         print_lines(attribution_text.lines(result))
         print_lines(attribution_text.command_lines(result), wrap=False)
+    sys.stdout.flush()
     say(f"Results are in {folder}")
+    if isinstance(result, Attribution):
+        reporting.write_beside(folder)
     return EXIT_FAILED if result.failures else 0

@@ -1,10 +1,11 @@
 """Find the release, commit, Kconfig option or boot parameter that changed a benchmark."""
 
 import argparse
+import sys
 
 from kerndrift.host.progress import say
 from kerndrift.kernels.build.repo import open_repo
-from kerndrift.run import runfolder
+from kerndrift.run import reporting, runfolder
 from kerndrift.search import session
 from kerndrift.spec import models
 from kerndrift.spec.plan import Plan
@@ -83,5 +84,7 @@ def main(arguments: argparse.Namespace) -> int:
     ) as ends:
         result = session.bisect(*ends, arguments.budget, arguments.all, between, source)
     answer(arguments, result, lambda: print(report(result), end=""))
+    sys.stdout.flush()
     say(f"The report and the results are in {folder}")
+    reporting.write_beside(folder)
     return 0

@@ -8,13 +8,15 @@ import msgspec
 from kerndrift.host.progress import say
 from kerndrift.spec import models
 from kerndrift_analysis.base.errors import InputError
+from kerndrift_analysis.base.terminal import print_lines, section
 from kerndrift_analysis.base.text import console, percent
-from kerndrift_analysis.compare import lenses, overheads_table, sides
+from kerndrift_analysis.compare import lenses, overheads_table, series, sides, sizes
 from kerndrift_analysis.compare.attachments import attachments
 from kerndrift_analysis.compare.attachments_text import print_attachments
 from kerndrift_analysis.compare.lenses import Lens
 from kerndrift_analysis.compare.overheads import overheads
 from kerndrift_analysis.compare.sides import Pair
+from kerndrift_analysis.compare.summary import summaries
 from kerndrift_analysis.compare.verdicts import Comparison, without_sharing
 from kerndrift_analysis.compare.verdicts_text import print_comparison
 from kerndrift_analysis.compare.workers_table import print_workers
@@ -31,9 +33,10 @@ from ..common import (
 )
 
 
-def add_verdict_options(parser: argparse.ArgumentParser) -> None:
+def add_verdict_options(parser: argparse.ArgumentParser, baseline: bool = True) -> None:
     add = parser.add_argument
-    add("--baseline", metavar="B", help="first (default), previous, or a variant's name")
+    if baseline:
+        add("--baseline", metavar="B", help="first (default), previous, or a variant's name")
     add(
         "--fail-above",
         type=percentage,
@@ -92,9 +95,17 @@ def show(
     margin = arguments.margin and arguments.margin / 100
     costs = overheads(every, lens.model, margin)
     attached = attachments(shown, comparison)
+    patches, units = series.patches(pairs, comparison.comparisons), sizes.units_of(shown)
+    within = margin or shown[0].lock.margin
     if arguments.json:
         folders = [str(run.folder) for run in shown if run.folder]
-        added = {"runs": folders, "overheads": [one for own in costs for one in own]}
+        added: dict[str, object] = {
+            "runs": folders,
+            "overheads": [one for own in costs for one in own],
+        }
+        added["summaries"] = summaries(comparison.comparisons, within)
+        added["sizes"] = sizes.fits(comparison.comparisons, units)
+        added["patches"] = patches
         print_json(msgspec.structs.asdict(comparison) | added | {"attachments": attached})
     else:
         paired = {name for cell in comparison.comparisons for name in (cell.base, cell.new)}
@@ -105,7 +116,15 @@ def show(
         cpus = dict.fromkeys(e.cpu for s in every if s.counted for e in s.environments if e.cpu)
         seen = lens if arguments.metric else Lens(HEADLINE, lens.model)
         table = overheads_table.table(costs, labels)
-        print_comparison(console(), seen.seen(comparison, pairs), lone, table, cpus, seen)
+        cells = (for_people := seen.seen(comparison, pairs)).comparisons
+        print_comparison(console(), for_people, lone, table, cpus, seen)
+        section(console(), "By size", (fit.in_words() for fit in sizes.fits(cells, units)))
+        means = (one.in_words() for one in summaries(cells, within) if one.benchmarks > 1)
+        section(console(), "Geometric mean", means)
+        if patches:
+            print_lines(
+                ["", "Patch by patch", *(f"  {line}" for line in series.lines(patches))], wrap=False
+            )
         print_workers(console(), every, labels)
         print_attachments(console(), attached)
     if arguments.fail_above is None:

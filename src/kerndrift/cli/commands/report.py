@@ -1,4 +1,4 @@
-"""Write a page, a figure or tables about runs or a history."""
+"""Write a page, a mail, a figure or tables about runs, a search or a history."""
 
 import argparse
 import sys
@@ -12,23 +12,33 @@ from kerndrift_analysis.base.files import write_output
 
 from ..common import add_model_option, print_json
 
-_FORMATS = ("html", "md", "svg", "png")
+_FORMATS = ("html", "md", "mail", "svg", "png")
 _STANDARD_OUTPUT = Path("-")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("runs", type=Path, nargs="+", metavar="RUN", help="a run, a history or a result file")
+    add(
+        "runs",
+        type=Path,
+        nargs="+",
+        metavar="RUN",
+        help="a run, a search, a history or a result file",
+    )
     add("--out", type=Path, metavar="FILE", help="where to write; - is standard output")
     add("--format", choices=_FORMATS, help="by default from the ending of FILE, or html")
+    add("--short", action="store_true", help="for mail: only what a commit message needs")
     add("--figure", choices=list(reporting.FIGURES), help="which one svg and png show")
     add("--baseline", metavar="B", help="first, previous, a variant's name or a night's")
-    add("--metric", metavar="M", help="for md, svg and png: modelled, instructions, p99")
+    add("--metric", metavar="M", help="for all but html: modelled, instructions, p99")
     add_model_option(parser)
 
 
 def _format(arguments: argparse.Namespace) -> str:
     ending = arguments.out.suffix.lower()[1:].replace("htm", "html", 1)[:4] if arguments.out else ""
+    if arguments.short and (arguments.format or "mail") != "mail":
+        raise InputError("--short is a form of the mail. Use it with --format mail.")
+    arguments.format = "mail" if arguments.short else arguments.format
     if ending in _FORMATS and arguments.format not in (None, ending):
         raise InputError(f"{arguments.out} is no name for {arguments.format}. Change one of them.")
     if ending and ending not in _FORMATS and (not arguments.format or ending == "json"):
@@ -43,14 +53,14 @@ def _format(arguments: argparse.Namespace) -> str:
     if arguments.figure and chosen not in ("svg", "png"):
         raise InputError(f"{chosen} holds every figure. Use --figure with --format svg or png.")
     if arguments.metric and chosen == "html":
-        raise InputError("the page offers every metric. Use --metric with md, svg or png.")
+        raise InputError("the page offers every metric. Use --metric with md, mail, svg or png.")
     return chosen
 
 
 def _destination(arguments: argparse.Namespace, file_format: str) -> Path:
     first, *others = arguments.runs
     out: Path | None = arguments.out
-    if not out and file_format == "md" and not arguments.json:
+    if not out and file_format in ("md", "mail") and not arguments.json:
         return _STANDARD_OUTPUT
     if out == _STANDARD_OUTPUT and arguments.json:
         raise InputError("--json and --out - both want standard output. Name a file.")
@@ -65,7 +75,7 @@ def main(arguments: argparse.Namespace) -> int:
     report, metric = reporting.gather(
         arguments.runs, arguments.model, arguments.baseline, arguments.metric
     )
-    data = reporting.laid_out(report, file_format, arguments.figure, metric)
+    data = reporting.laid_out(report, file_format, arguments.figure, metric, arguments.short)
     if out == _STANDARD_OUTPUT:
         sys.stdout.buffer.write(data)
     elif write_output(out, [data]):

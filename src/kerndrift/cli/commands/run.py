@@ -10,7 +10,7 @@ from msgspec import structs
 from kerndrift import targets
 from kerndrift.host.progress import say
 from kerndrift.run import manual_reboots, reporting, resolve, rounds, runfolder
-from kerndrift.spec import catalog, models
+from kerndrift.spec import catalog, commands, models
 from kerndrift.spec.plan import Plan
 from kerndrift_analysis.base.groups import grouped
 from kerndrift_analysis.base.text import printable
@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         ("--config", "configs", "C", "also measure each kernel with this config; a,b combines"),
         ("--append", "append", "PARAMS", "also measure each kernel with these boot parameters"),
         ("--variant", "variants", "V", "one kernel with its configs: debian:6.1,no-kpti"),
-        ("--bench", "benchmarks", "B", "a benchmark, glob or set (default: core)"),
+        ("--bench", "benchmarks", "B", "a benchmark, glob or set (core); FILE.c; stress-ng:NAME"),
     ):
         what.add_argument(flag, dest=key, action="append", metavar=metavar, help=text)
     plan_options.add_measuring_options(parser)
@@ -41,8 +41,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    plan = plan_options.plan_from(arguments)
-    if controls := catalog.lacking_controls(plan.patterns(), plan.commands):
+    return carry_out(plan_options.plan_from(arguments), arguments)
+
+
+def carry_out(plan: Plan, arguments: argparse.Namespace) -> int:
+    if controls := catalog.lacking_controls(plan.patterns(), commands.declared(plan.commands)):
         plan = structs.replace(plan, benchmarks=(*plan.patterns(), *controls))
     folder = arguments.out or runfolder.new_name()
     if arguments.dry_run:

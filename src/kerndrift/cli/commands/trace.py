@@ -13,6 +13,7 @@ from kerndrift.host.progress import say
 from kerndrift.run import executors, runfolder
 from kerndrift.run.variants import require_single
 from kerndrift.spec import catalog
+from kerndrift.spec.commands import name_for
 from kerndrift.spec.plan import Plan
 from kerndrift.tools import recording
 from kerndrift_analysis.base.errors import InputError, WorkError, suggest
@@ -88,7 +89,8 @@ def _plan(arguments: argparse.Namespace) -> Plan:
 def _stored(arguments: argparse.Namespace) -> Path | None:
     """Return the trace's file, if the source names one. A benchmark's name always means that."""
     name, commands = labels.split(arguments.source)[0], arguments.command or ()
-    if name in catalog.benchmarks() or any(line.startswith(f"{name}=") for line in commands):
+    is_own = name_for(name) or any(line.startswith(f"{name}=") for line in commands)
+    if name in catalog.benchmarks() or is_own:
         return None
     path = Path(arguments.source)
     if not path.exists() and "/" not in name and path.suffix != Path(TRACE_NAME).suffix:

@@ -20,13 +20,14 @@ from kerndrift.host import cache, digests, locks
 from kerndrift.host.paths import cache_dir, tethered
 from kerndrift.host.progress import duration
 from kerndrift_analysis.base.errors import HostFault, InputError
+from kerndrift_analysis.formats import kconfig
 from kerndrift_analysis.formats.records import Kernel
 
 from .. import store
 from . import compatibility, wrappers
 from .compiler import SETUP, Compiler, named
-from .recipe import Recipe
-from .repo import GitError, Repo, environment
+from .recipe import Recipe, read
+from .repo import GitError, Repo, environment, open_repo
 
 _TOOLS = ("make", "flex", "bison", "bc")
 # With these fixed, one tree and config give one image, so a commit that changes no code is free.
@@ -210,7 +211,7 @@ def _definition(repo: Repo, tree: str, option: str) -> str | None:
     return None
 
 
-def _notes(path: Path) -> bytes:
+def notes(path: Path) -> bytes:
     """Return the ELF notes, among which is a hash of the whole build."""
     with path.open("rb") as stream:
         section = ELFFile(stream).get_section_by_name(".notes")
@@ -254,7 +255,7 @@ def build(repo: Repo, tree: str, recipe: Recipe, label: str, say: Callable[[str]
                 system_map=(folder.output / "System.map").read_text(),
             )
             packed = store.fast_image(kernel)
-            if packed and _notes(packed) != _notes(folder.output / "vmlinux"):
+            if packed and notes(packed) != notes(folder.output / "vmlinux"):
                 raise InputError(
                     f"the image of {label} does not hold the kernel that was just linked. "
                     f"Delete {folder.output} and the compiler's cache, and repeat the command."
@@ -266,3 +267,25 @@ def build(repo: Repo, tree: str, recipe: Recipe, label: str, say: Callable[[str]
         store.remember(made, kernel)
         store.remember(asked, kernel)
     return kernel
+
+
+def with_debug_information(kernel: Kernel, vmlinux: Path, say: Callable[[str], None]) -> None:
+    """Build a stored kernel again, as it was but with lines, and copy its vmlinux."""
+    assert kernel.build
+    options = kconfig.by_current_name(store.kconfig(kernel) or "")
+    if options.get("CONFIG_DEBUG_INFO") != "y":
+        options = {k: v for k, v in options.items() if not k.startswith("CONFIG_DEBUG_INFO")}
+        options |= read("debug")
+    repo, recipe = open_repo(kernel.build.repository), Recipe(options, False, cc=kernel.build.cc)
+    compiler(recipe.cc)
+    with _build_folder(
+        repo, kernel.build.tree, named(recipe.cc), key_of(kernel.build.tree, recipe)
+    ) as folder:
+        say(f"Building {kernel.name} again with debug information, which takes minutes at first")
+        try:
+            repo.check_out(kernel.build.tree, folder.source)
+            folder.compile(folder.configure(recipe))
+        except (GitError, BuildFailed) as error:
+            raise InputError(f"cannot build {kernel.name} again: {error}") from error
+        shutil.copyfile(folder.output / "vmlinux", vmlinux)
+        folder.log.unlink()

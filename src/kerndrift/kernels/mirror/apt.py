@@ -160,6 +160,31 @@ def download(package: Package, folder: Path, say: Callable[[str], None]) -> Path
     raise InputError(f"{failed} Nothing was kept. Try again, or name another mirror with --mirror.")
 
 
+def download_unlisted(url: str, what: str, folder: Path, say: Callable[[str], None]) -> Path:
+    """Fetch a package that no signed list vouches for. Nothing in it may be run or booted."""
+    path, output = folder / "unlisted.deb", ""
+    command = _HELPER, "download-file", re.sub(r"^file:", "copy:", url), str(path)
+    with subprocess.Popen(
+        command,
+        env=os.environ | {"LC_ALL": "C"},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    ) as helper:
+        # Only the server knows the size, which apt prints as soon as it has the header.
+        for line in map(os.fsdecode, helper.stdout or ()):
+            output += line
+            if size := re.match(r"Get:1 .*\[(.*)\]", line):
+                say(f"Downloading {what} ({size[1]}), which the mirror keeps but no longer lists")
+    if helper.returncode:
+        reason = next(iter(_failures(output).values()), _last_line(output))
+        raise PackageGone(
+            f"cannot download {what} from {_shown(url)}: {reason}. Name a newer release, or a "
+            "mirror that has kept it with --mirror URL."
+        )
+    return path
+
+
 def _update(
     folder: Path, part: str, suites: list[tuple[str, str]], hurry: bool, result: _Update
 ) -> None:

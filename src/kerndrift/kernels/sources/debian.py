@@ -175,6 +175,11 @@ def fetch_package(name: str, options: Options, version: str | None = None) -> Pa
         return path
 
 
+def package_of(kernel: Kernel, options: Options) -> Package | None:
+    entry = _entry(_cached_path(kernel.pinned.removeprefix("debian:"), options))
+    return entry.package if entry else None
+
+
 def _may_be_sound(deb: Path) -> bool:
     """One without a digest still has its compression's checksums, which unpacking checks."""
     known = digests.load(deb.with_suffix(".json"), _Download)

@@ -1,9 +1,14 @@
-"""Kernels built from git: `git:PATH@REV`, `git:PATH@worktree`, `git:PATH@all[:FIRST..LAST]`."""
+"""Kernels built from git.
+
+`git:PATH@REV`, `git:PATH@worktree`, `git:PATH@all[:FIRST..LAST]` and `git:PATH@BASE..TIP`.
+"""
 
 import functools
 import re
 import shlex
 from pathlib import Path
+
+from msgspec import structs
 
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.records import Kernel
@@ -14,6 +19,7 @@ from ..build.repo import Repo, open_repo
 from ..build.variant import built
 
 BUILDS = True
+MOST_PATCHES = 200
 WORKTREE = "worktree"
 SERIES = r"all(?::v?(\d+\.\d+)?\.\.v?(\d+\.\d+)?)?"
 
@@ -47,11 +53,35 @@ def warn_if_dirty(path: str, revision: str, options: Options) -> None:
         )
 
 
+def is_range(revision: str) -> bool:
+    return ".." in revision and not revision.startswith("all:")
+
+
+def commits(repo: Repo, revisions: str) -> list[str]:
+    """Return the parent of a range's first commit, and then its commits. A merge counts as one."""
+    base, _, tip = revisions.partition("..")
+    if tip.startswith("."):
+        raise InputError(f"'{revisions}' is no series. Write BASE..TIP, with two dots.")
+    ends = f"{repo.commit(base or 'HEAD')}..{repo.commit(tip or 'HEAD')}"
+    most = f"--max-count={MOST_PATCHES + 1}"
+    found = repo.text("rev-list", "--first-parent", most, ends).split()[::-1]
+    if len(found) > MOST_PATCHES:
+        raise InputError(
+            f"{revisions} has over the limit of {MOST_PATCHES} commits. Use kerndrift bisect."
+        )
+    if not (found and (parents := repo.parents(found[0]))):
+        raise InputError(
+            f"{revisions} holds no commit with a parent. Write BASE..TIP, the older first."
+        )
+    return [parents[0], *found]
+
+
 def lines(name: str) -> list[Line]:
     """Return the versions of Linux that a name stands for."""
     path, revision = split(name)
     repo, series = open_repo(path), re.fullmatch(SERIES, revision)
     revisions = releases(repo, series[1], series[2]) if series else [revision]
+    revisions = commits(repo, revision) if is_range(revision) else revisions
     return list(filter(None, (line_of(repo, pin(repo, each)) for each in revisions)))
 
 
@@ -62,6 +92,13 @@ def resolve(name: str, options: Options) -> list[Kernel]:
         tags = releases(repo, series[1], series[2])
         options.say(f"{name} is {', '.join(tags)}")
         return [kernel for tag in tags for kernel in resolve(f"git:{path}@{tag}", options)]
+    if is_range(revision):
+        chain = commits(repo, revision)
+        return [
+            structs.replace(kernel, parent=parent)
+            for commit, parent in zip(chain, ["", *chain], strict=False)
+            for kernel in resolve(f"git:{path}@{commit[:12]}", options)
+        ]
     warn_if_dirty(path, revision, options)
     pinned = pin(repo, revision)
     what = repo.describe(pinned) if repo.find(pinned) else "the work tree"

@@ -33,9 +33,11 @@ class Bisector:
 
     def run(self) -> Bisection:
         good, bad = self.space.chain[0], self.space.chain[-1]
+        task = self.prober.lock.benchmarks[0]
         result = Bisection(
-            benchmark=self.prober.lock.benchmarks[0].name,
-            workers=self.prober.lock.benchmarks[0].workers,
+            benchmark=task.name,
+            workers=task.workers,
+            size=task.size * task.swept,
             searched=self.space.kind,
             target=self.prober.points.target,
             good=good.name,

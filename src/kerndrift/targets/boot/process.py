@@ -15,14 +15,13 @@ from pathlib import Path
 from types import TracebackType
 
 from kerndrift.host.paths import tethered
-from kerndrift.workloads import payload
+from kerndrift.workloads import payload, printed
 from kerndrift_analysis.base.errors import HostFault
 from kerndrift_analysis.base.files import naming
-from kerndrift_analysis.formats import labels
 from kerndrift_analysis.formats.metrics import is_exact
 from kerndrift_analysis.formats.records import Boot, Request, Result, Status
 
-from .. import Stopped, Watch
+from .. import Outcome, Stopped, Watch
 from . import faults
 from .trace_frames import TraceFrames
 
@@ -176,6 +175,11 @@ def patience(request: Request, boot_seconds: float, counted: bool) -> list[float
     return [request.settings.boot_timeout or boot_seconds + attaching, *each, 30 + attaching]
 
 
+def outcome(request: Request, ending: Ending) -> Outcome:
+    boot, output = printed.taken(record(request, ending), ending.output)
+    return Outcome(boot, {"console.log": ending.console} | output)
+
+
 def record(request: Request, ending: Ending) -> Boot:
     """Raises HostFault."""
     frames = payload.frames(ending.output)
@@ -198,8 +202,16 @@ def record(request: Request, ending: Ending) -> Boot:
         elif start:
             running = frames[-1].begins or request.benchmarks[len(results)].label
             reason = f"stopped during {running}: {cause}"
-            name, workers = labels.split(running)
-            results.append(Result(name=name, workers=workers, status=status, reason=cause))
+            task = next(task for task in request.benchmarks if task.label == running)
+            if ending.waited and not words and task.program and is_exact(start.clock.source):
+                # A guest's own clock is no limit on a program that never ends. See qemu/parts.py.
+                cause = (
+                    f"not finished after {ending.waited:.0f} s; raise --timeout if it is only slow"
+                )
+                results.append(Result.lacking(running, status, cause))
+                status, reason = "ok", ""
+            else:
+                results.append(Result.lacking(running, status, cause))
     elif detached and detached.status != "ok":
         # Some of the benchmarks ran without the programs, and nothing tells which.
         status, reason, results = "failed", detached.reason, []

@@ -48,4 +48,4 @@ def measure(claim: Claim, request: Request, boot_id: str, watch: Watch, seconds:
     command = claim.connection.command(*script, quiet=True)
     with MemoryFile() as out, MemoryFile() as errors:
         ending = process.follow(command, out, errors, [], patience, watch, to_stdout=True)
-    return Outcome(process.record(request, ending), {"console.log": ending.console})
+    return process.outcome(request, ending)

@@ -89,5 +89,5 @@ def measure(
     entries = payload.carried(request, **(counting if counted else {}))
     patience = process.patience(request, machine.boot_seconds, counted)
     ending = start(machine, entries, patience, watch, files)
-    boot = structs.replace(process.record(request, ending), qemu=machine.qemu.version)
-    return Outcome(boot, {"console.log": ending.console})
+    outcome = process.outcome(request, ending)
+    return Outcome(structs.replace(outcome.boot, qemu=machine.qemu.version), outcome.artifacts)

@@ -28,9 +28,16 @@ def perform(
     outcomes: list[Outcome] = []
     for cpus, part in parts.items():
         outcomes.append(boot(part, cpus))
+        # A guest that was stopped for a program that never ends leaves the rest to another.
+        while (
+            (last := outcomes[-1].boot).status == "ok"
+            and last.request
+            and (rest := last.request.benchmarks[len(last.benchmarks) :])
+        ):
+            outcomes.append(boot(structs.replace(part, benchmarks=rest), cpus))
         if outcomes[-1].boot.status != "ok":
             break
-    if len(parts) == 1:
+    if len(outcomes) == len(parts) == 1:
         return outcomes[0]
     boots = [outcome.boot for outcome in outcomes]
     found = {result.label: result for boot in boots for result in boot.benchmarks}

@@ -8,11 +8,12 @@ from pathlib import Path
 import msgspec
 from msgspec import structs
 
-from kerndrift.host import digests
+from kerndrift.host import digests, program_cache
 from kerndrift.host.paths import binary
 from kerndrift.host.progress import say_once
 from kerndrift.kernels import store
 from kerndrift.kernels.data import Variables
+from kerndrift.spec import c_files
 from kerndrift.workloads import payload
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats import profiles
@@ -126,6 +127,10 @@ def options(request: Request, out: str, cpus: int) -> tuple[str, ...]:
     option = "{},symbols={},symbols={},out={}".format(
         _loading(cpu, cpus), *map(_option, lists), out
     )
+    compiled = (t.program for t in request.benchmarks if t.program and t.program.kind == "compiled")
+    for program in dict.fromkeys(compiled):
+        option += f",symbols={_option(program_cache.folder(program) / c_files.SYMBOLS)}"
+    option += ",addresses=on" * request.settings.addresses
     if cpu:
         sizes = {"megabytes": payload.guest_megabytes(request), "seed": request.seed}
         sizes |= structs.asdict(cpu.geometry_under(request.variant.parameters()))
@@ -145,6 +150,7 @@ class _Counts(Moved, frozen=True, kw_only=True):
     typical: int
     samples: tuple[profiles.Sample, ...]
     nodes: list[rounding.MeanNode]
+    addresses: tuple[profiles.Address, ...] = ()
     means: dict[str, float]
     """Of the metrics that have no place in the tree, with deferred work."""
 
@@ -174,7 +180,8 @@ def merged(outcome: Outcome, output: bytes) -> Outcome:
         counts = by_name.get(result.label)
         if result.status == "ok" and counts and counts.numbers == list(range(result.samples)):
             lines = sharing.lines(counts, namer) if namer else ()
-            profile = Profile(counts.typical, counts.samples, rounding.whole(counts.nodes), lines)
+            nodes = rounding.whole(counts.nodes)
+            profile = Profile(counts.typical, counts.samples, nodes, lines, counts.addresses)
             found[result.label], result = profile, _counted(result, counts, profile)
             if asked and asked.variant.cpu:
                 result = _simulated(result, counts)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from kerndrift_analysis.base.groups import grouped
+from kerndrift_analysis.base.groups import apportion, grouped
 from kerndrift_analysis.formats.profiles import Node
 
 _DECIMALS = 2
@@ -19,14 +19,6 @@ class MeanNode(Struct, frozen=True, array_like=True, gc=False):
     events: dict[str, float]
     waited: float
     simulated: dict[str, float] = {}
-
-
-def apportion(total: int, parts: Sequence[float]) -> list[int]:
-    """Round each part down, and those with the largest remainders up."""
-    whole = list(map(int, parts))
-    for place in sorted(range(len(parts)), key=lambda n: whole[n] - parts[n])[: total - sum(whole)]:
-        whole[place] += 1
-    return whole
 
 
 def _rounded(nodes: Sequence[MeanNode], amounts: dict[int, float]) -> dict[int, int]:

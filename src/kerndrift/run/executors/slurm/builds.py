@@ -33,7 +33,8 @@ def _revisions(name: str, options: Options) -> Iterator[tuple[str, Repo, str]]:
     elif source == "git":
         path, revision = git.split(name)
         repo, series = open_repo(path), re.fullmatch(git.SERIES, revision)
-        for each in git.releases(repo, series[1], series[2]) if series else [revision]:
+        revisions = git.releases(repo, series[1], series[2]) if series else [revision]
+        for each in git.commits(repo, revision) if git.is_range(revision) else revisions:
             yield f"git:{path}@{each}", repo, git.pin(repo, each)
 
 

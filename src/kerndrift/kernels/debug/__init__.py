@@ -1,0 +1,1 @@
+"""A kernel's debug information and its source, for a listing by line."""
