@@ -69,25 +69,27 @@ void tally_forget_samples(void)
 	addresses_scale(0);
 }
 
-static void apply(double (*change)(double), struct spent *spent)
+enum { AMOUNTS = sizeof(struct spent) / sizeof(double) };
+
+static double *amount_of(struct node *node, size_t which)
 {
-	spent->instructions = change(spent->instructions);
-	spent->calls = change(spent->calls);
-	spent->waited = change(spent->waited);
-	for (int i = 0; i < EVENT_COUNT; i++)
-		spent->events[i] = change(spent->events[i]);
-	for (int i = 0; i < SIMULATED_COUNT; i++)
-		spent->simulated[i] = change(spent->simulated[i]);
+	return (double *)((char *)&node->spent + which * sizeof(double));
 }
 
-static double negated(double amount)
+/* Where the fixed cost was the larger, the other nodes make up for it, so that the sum is right. */
+static void even_out(size_t which)
 {
-	return -amount;
-}
+	double sum = 0, above = 0;
 
-static double at_least_zero(double amount)
-{
-	return amount > 0 ? amount : 0;
+	for (size_t i = 0; i < node_count; i++) {
+		sum += *amount_of(nodes[i], which);
+		above += *amount_of(nodes[i], which) > 0 ? *amount_of(nodes[i], which) : 0;
+	}
+	for (size_t i = 0; i < node_count; i++) {
+		double *amount = amount_of(nodes[i], which);
+
+		*amount = sum > 0 && *amount > 0 ? *amount * sum / above : 0;
+	}
 }
 
 void tally_subtract(void)
@@ -96,7 +98,8 @@ void tally_subtract(void)
 		return;
 	fixed = samples[--sample_count].totals;
 	for (size_t i = 0; i < node_count; i++)
-		apply(negated, &nodes[i]->spent);
+		for (size_t which = 0; which < AMOUNTS; which++)
+			*amount_of(nodes[i], which) *= -1;
 	for (int metric = 0; metric < METRIC_COUNT; metric++)
 		sums[metric] = -sums[metric];
 	sharing_forget();
@@ -225,8 +228,8 @@ static void write_nodes(FILE *out)
 {
 	long written = 0;
 
-	for (size_t i = 0; fixed.number && i < node_count; i++)
-		apply(at_least_zero, &nodes[i]->spent);
+	for (size_t which = 0; fixed.number && which < AMOUNTS; which++)
+		even_out(which);
 	for (size_t i = 0; sample_count && i < node_count; i++)
 		if (has_any(&nodes[i]->spent))
 			for (struct node *up = nodes[i]; up != &root && !up->place; up = up->parent)

@@ -15,6 +15,8 @@ from ..formats.profiles import Address, canonical
 
 UNKNOWN = "??"
 _WIDEST = 100
+# An inlined line is shown from so many times the least weight, as its caller's line has it too.
+_IF_INLINED = 5
 
 
 class Frame(NamedTuple):
@@ -165,7 +167,8 @@ class Listing:
             kept = {
                 p
                 for p, c in inclusive.items()
-                if p[0].function == name and self._weight(c) >= enough
+                if p[0].function == name
+                and self._weight(c) >= enough * (_IF_INLINED if p[1:] else 1)
             }
             paths = {each for path in kept for each in _with_callers(path)}
             base, new = map(round, totals[name])
