@@ -39,6 +39,7 @@ test           ssh                       openssh-client          openssh-clients
 test           ps                        procps                  procps-ng              procps-ng              procps
 test           git                       git                     git                    git                    git
 test           strace                    strace                  strace                 strace                 strace
+test           callgrind_annotate        valgrind                valgrind               valgrind               valgrind
 test           hyperfine                 hyperfine               hyperfine              hyperfine              hyperfine
 test           aarch64-linux-gnu-gcc     gcc-aarch64-linux-gnu   gcc-aarch64-linux-gnu  aarch64-linux-gnu-gcc  -
 test           /usr/aarch64-linux-gnu/lib/libc.a libc6-dev-arm64-cross -                aarch64-linux-gnu-glibc -
@@ -74,7 +75,7 @@ slurm-test     /usr/sbin/munged          munge                   munge          
 '
 # The groups that are also extras in pyproject.toml.
 readonly EXTRAS='test lint dist figures'
-BUILDS_A_KERNEL='[ =](git|debian-source):|[ =,]CONFIG_|--kconfig|--fragment|\.patch| bisect-step'
+BUILDS_A_KERNEL='[ =](git|debian-source):|[ =,]CONFIG_|--kconfig|--fragment|\.patch| bisect-step|^ series '
 BUILDS_A_KERNEL+='|no-slab-|no-userfaultfd|context-tracking|poll-(direct|usercopy)|causes\.toml'
 DRAWS_A_FIGURE='^ report.*[ =.](svg|png) '
 

@@ -11,6 +11,9 @@ import msgspec
 
 from .compare.attachments import Attachment
 from .compare.overheads import Overhead
+from .compare.series import Patch
+from .compare.sizes import Fit
+from .compare.summary import Summary
 from .compare.verdicts import Comparison
 from .formats.nights import Night
 from .formats.profiles import ProfileFile
@@ -24,6 +27,9 @@ class CompareOutput(Comparison, frozen=True, kw_only=True):
     """The folders that were read."""
     overheads: tuple[Overhead, ...] = ()
     attachments: tuple[Attachment, ...] = ()
+    summaries: tuple[Summary, ...] = ()
+    sizes: tuple[Fit, ...] = ()
+    patches: tuple[Patch, ...] = ()
 
 
 KINDS: dict[str, tuple[type[msgspec.Struct], str]] = {

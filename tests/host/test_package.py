@@ -6,6 +6,7 @@ import stat
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
+from support import reproducers
 from support.tool import ROOT
 from support.trace_example import build_example
 from support.wheels import attempt, installed, pip_install, run
@@ -44,6 +45,11 @@ def test_from_a_fresh_checkout_to_a_boot_with_the_installed_wheel(checkout, home
     boot = f"run --kernel {line} --target count --bench getpid --boots 1 --fresh"
     assert "getpid" in run(kerndrift, *boot.split(), cwd=home)
     assert any(home.glob("results/*"))
+
+    marked = reproducers.program("kerndrift_start(); getpid(); kerndrift_stop(1);")
+    flags = reproducers.write(home, declaring=reproducers.DECLARING, marked=marked)
+    timed = run(kerndrift, "run", "--target=local", "--boots=1", "--workers=1", *flags, cwd=home)
+    assert "calls-threads@1" in timed and "marked@1" in timed
 
 
 def test_a_missing_compiler_names_the_packages(checkout, home):

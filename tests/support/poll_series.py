@@ -10,7 +10,7 @@ SLOWING, SPEEDING = 'poll: look "twice" #regzbot invalid', "poll: stop dawdling 
 
 def _before_return(text, function):
     """Put the delay before the last statement of a function."""
-    found = re.search(rf"(?s)\b{function}\([^;{{]*\{{.*?\n(\treturn [^\n]*\n\}})", text)
+    found = re.search(rf"(?s)\nstatic [\w ]+ {function}\(.*?\n(\treturn [^\n]*\n\}})", text)
     return text[: found.start(1)] + DELAY + text[found.start(1) :]
 
 

@@ -105,7 +105,9 @@ def _fit(cells: list[Cell], size_unit: str) -> Fit:
             verdict = (
                 "unchanged" if all(c.verdict == "unchanged" for c in cells) else "inconclusive"
             )
-        return Part(base_value=before, new_value=after, doubt=doubt, verdict=verdict)
+        return Part(
+            base_value=round(before, 6), new_value=round(after, 6), doubt=doubt, verdict=verdict
+        )
 
     return Fit(
         benchmark=cells[0].benchmark,

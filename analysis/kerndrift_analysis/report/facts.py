@@ -43,6 +43,22 @@ def leading(sheet: Sheet) -> Cell | None:
 
 
 def finding(sheet: Sheet) -> str:
+    if patches := sheet.patches:
+        moved = [f"{n}/{len(patches)}" for n, patch in enumerate(patches, 1) if patch.changes]
+        first = next((p for p in patches if p.slower and p.changes), None) or next(
+            (p for p in patches if p.changes), None
+        )
+        if not first:
+            is_open = any(patch.undecided for patch in patches)
+            return (
+                "No patch of this series moved a benchmark"
+                + ", but some are undecided" * is_open
+                + "."
+            )
+        return (
+            f"With patch {patches.index(first) + 1}/{len(patches)}, {first.changes[0]}."
+            + f" The patches that moved a benchmark are {', '.join(moved)}." * (len(moved) > 1)
+        )
     if not (cell := leading(sheet)) or sheet.waits() or sheet.sharing():
         return short(f"{sheet.headline()}.")
     decides = cell.modelled if cell.modelled and cell.modelled.decides else None
@@ -124,7 +140,8 @@ def summaries(sheet: Sheet) -> Iterator[Block]:
     if lines := [*series.lines(sheet.patches)]:
         yield Block("Each patch against its parent:", [f"  {line}" for line in lines])
     yield from (Block(short(f"{fit.in_words()}.")) for fit in sheet.fits)
-    yield from (Block(short(f"In the geometric mean, {one.in_words()}.")) for one in sheet.means)
+    means = (one for one in sheet.means if not sheet.patches or one.verdict in _DECIDED)
+    yield from (Block(short(f"In the geometric mean, {one.in_words()}.")) for one in means)
 
 
 def functions(found: Explanation | None) -> Iterator[Block]:
@@ -212,7 +229,7 @@ def caveats(sheet: Sheet) -> Iterator[Block]:
         ("Sharing between CPUs:", sheet.sharing()),
         ("Failed:", [line.partition(". Its output is in")[0] for line in comparison.failures]),
         ("Not compared:", [f"{label}: {reason}" for label, reason in absent.items()]),
-        ("Notes:", list(comparison.notes)),
+        ("Notes:", [] if sheet.patches else list(comparison.notes)),
     ):
         if lines:
             yield Block(title, [f"  {short(line)}" for line in limited(lines, _FUNCTIONS)])

@@ -119,8 +119,9 @@ def show(
         cells = (for_people := seen.seen(comparison, pairs)).comparisons
         print_comparison(console(), for_people, lone, table, cpus, seen)
         section(console(), "By size", (fit.in_words() for fit in sizes.fits(cells, units)))
-        means = (one.in_words() for one in summaries(cells, within) if one.benchmarks > 1)
-        section(console(), "Geometric mean", means)
+        means = (one for one in summaries(cells, within) if one.benchmarks > 1)
+        told = (one for one in means if not patches or one.verdict != "unchanged")
+        section(console(), "Geometric mean", (one.in_words() for one in told))
         if patches:
             print_lines(
                 ["", "Patch by patch", *(f"  {line}" for line in series.lines(patches))], wrap=False
