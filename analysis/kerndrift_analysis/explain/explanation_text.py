@@ -20,7 +20,7 @@ _SITES = 3
 _KCONFIG_LINES = 12
 
 
-def _per(operations: int) -> str:
+def per(operations: int) -> str:
     return "per operation" if operations == 1 else f"for all {operations:,} operations"
 
 
@@ -120,7 +120,7 @@ def lines(found: Explanation | Breakdown, top: int, with_model: bool = False) ->
         yield from ("", "Between CPUs, per operation", *table(rows))
         yield from ("", LINES, *moving.text(found.lines, top))
     if found.totals:
-        yield from ("", f"Instructions {_per(found.operations)}")
+        yield from ("", f"Instructions {per(found.operations)}")
         names = {"interrupts": "interrupts, not counted", "repeats": "rounds of rep, not counted"}
         if found.external:
             names["user"] = "user, not counted"
@@ -154,7 +154,7 @@ def _single_lines(found: Breakdown, top: int, with_model: bool) -> Iterator[str]
     yield (
         f"{label_of(found.benchmark, found.workers, found.size)} on {found.variant}: "
         f"{found.totals['kernel']:,} instructions in the kernel and "
-        f"{found.totals['user']:,} in user code {_per(found.operations)}"
+        f"{found.totals['user']:,} in user code {per(found.operations)}"
     )
     if found.deferred:
         yield f"Of the kernel's, {found.deferred:,} are deferred work"

@@ -151,13 +151,13 @@ class Listing:
             text if len(text) <= _WIDEST else f"{text[: _WIDEST - 3]}...",
         ]
 
-    def lines(self, top: int, least: float) -> Iterator[str]:
+    def lines(self, top: int, least: float, per: str = "per operation") -> Iterator[str]:
         """Yield the `top` functions, without the lines that weigh under `least` of the whole."""
         inclusive = self._summed(_with_callers)
         totals = self._summed(lambda path: [path[0].function])
         weights = {name: self._weight(counts) for name, counts in totals.items()}
         enough = max(0.5, least * sum(weights.values()))
-        yield "Instructions by source line, with the lines that are inlined there indented below"
+        yield f"Instructions {per} by source line, with inlined lines indented"
         if self.both:
             yield "A line marked - is only in the base's source, and + only in the new one's"
         shown = [

@@ -65,7 +65,7 @@ def finding(sheet: Sheet) -> str:
     said = claim(cell.verdict, MODELLED_NS if decides else cell.unit, marks.deciding_change(cell))
     cells = sheet.map.views[0].comparison.comparisons
     others = len({c.label for c in cells if c.verdict == cell.verdict}) - 1
-    also = f" {plural(others, 'other benchmark')} moved the same way." * bool(others)
+    also = f" {plural(others, 'other row')} moved the same way." * bool(others)
     return short(f"{cell.label} {said} on {cell.new} than on {cell.base}.{also}")
 
 
@@ -146,7 +146,7 @@ def summaries(sheet: Sheet) -> Iterator[Block]:
 
 def functions(found: Explanation | None) -> Iterator[Block]:
     if found and any(row.delta and not row.varies for row in found.functions):
-        per = "per operation" if found.operations == 1 else f"in {found.operations:,} operations"
+        per = explanation_text.per(found.operations)
         yield Block(
             short(
                 f"Instructions {per} by function, without callees, for {found.comparison.label} "

@@ -139,7 +139,8 @@ def main(arguments: argparse.Namespace) -> int:
         if arguments.tree:
             print_lines(explanation_text.tree_lines(trees, arguments.least / 100), wrap=False)
         if listed:
-            print_lines(Listing(listed).lines(arguments.top, arguments.least / 100), wrap=False)
+            least, per = arguments.least / 100, explanation_text.per(document.operations)
+            print_lines(Listing(listed).lines(arguments.top, least, per), wrap=False)
     else:
         print_lines(text)
     return 0
