@@ -204,6 +204,8 @@ class Task(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Its size is one of several, and so is part of its label."""
     size_unit: str = ""
     """If it is swept, and one operation is of the whole size. An app's is a number of them."""
+    skipped: str = ""
+    """Why it is not to be run."""
     declared: Benchmark | None = None
     """For one from a user's C file. Its set is the command that names the file."""
 

@@ -41,6 +41,19 @@ static unsigned int instances(void)
 	return measurement->workers.count ? measurement->workers.count : 1;
 }
 
+/* By the manual, these work on 256 MB or more. One operation would take minutes to emulate. */
+static bool is_bulky(const char *name)
+{
+	static const char *const bulky[] = { "fallocate", "hdd",       "iomix",	      "memfd",
+					     "memrate",	  "mmap",      "mmaptorture", "mremap",
+					     "msync",	  "readahead", "revio",	      "vm" };
+
+	for (size_t i = 0; i < sizeof(bulky) / sizeof(bulky[0]); i++)
+		if (!strcmp(name, bulky[i]))
+			return measurement->run.clock == CLOCK_KIND_ICOUNT;
+	return false;
+}
+
 static pid_t start(const struct process *process, uint64_t operations)
 {
 	char loader[PATH_MAX], marks[PATH_MAX], path[PATH_MAX], count[32], stressor[64], limit[64];
@@ -59,12 +72,17 @@ static pid_t start(const struct process *process, uint64_t operations)
 				   "--metrics-brief",
 				   "--yaml=metrics",
 				   operations ? limit : "--timeout=1" };
-	char **end = line;
+	char **end = line, bytes[64];
+	bool shrinks = is_bulky(process->name);
 
 	while (*end)
 		end++;
-	while (*++given && end < line + MOST_WORDS - 1)
+	snprintf(bytes, sizeof(bytes), "--%.30s-bytes=4M", process->name);
+	while (*++given && end < line + MOST_WORDS - 2) {
+		shrinks &= !!strncmp(*given, bytes, strcspn(bytes, "="));
 		*end++ = *given;
+	}
+	*end = shrinks ? bytes : NULL;
 	snprintf(loader, sizeof(loader), "%s/" LOADER, folder);
 	snprintf(marks, sizeof(marks), "%s/kerndrift-stressor-marks.so", folder);
 	snprintf(path, sizeof(path), "%s/stress-ng", folder);
@@ -166,17 +184,21 @@ static uint64_t choose_operations(struct pass fixed)
 		    more > (double)fixed.ticks / 4)
 			break;
 	}
-	for (int step = 0; (double)round < wanted || round < 4 * fixed.operations; step++)
+	for (int step = 0; (double)round < wanted || round < 2 * fixed.operations; step++)
 		round = step % 3 == 1 ? round / 2 * 5 : round * 2;
 	return round;
 }
 
+/* Without a size it only chooses one, and its sample is of no use. */
 static unsigned int count_stressor(struct run *run)
 {
 	struct pass fixed = run_pass(instances()), rest;
 	uint64_t operations = run->size ? (uint64_t)run->size : choose_operations(fixed);
 
 	tally("operations", (double)operations);
+	measurement->samples[0] = fixed.ticks;
+	if (!run->size)
+		return 1;
 	board->is_numbered = true;
 	fixed = run_pass(instances());
 	settle(run->clock, SETTLE_DEFERRED);

@@ -328,7 +328,10 @@ struct measurement *harness_run(const struct harness *harness, const struct task
 		(double)task->size * (double)task->benchmark->memory_per_size / (1 << 20);
 
 	MARK(MARK_BENCHMARK);
-	if (task->benchmark->two_cpus && harness->cpus.other_cpu < 0) {
+	if (task->skipped) {
+		shared->status = STATUS_SKIPPED;
+		snprintf(shared->reason, sizeof(shared->reason), "%s", task->skipped);
+	} else if (task->benchmark->two_cpus && harness->cpus.other_cpu < 0) {
 		shared->status = STATUS_SKIPPED;
 		snprintf(shared->reason, sizeof(shared->reason), "needs two CPUs");
 	} else if (task->workers > cpus) {

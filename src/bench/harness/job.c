@@ -129,10 +129,10 @@ static struct task read_task(json_t *entry, const char *path)
 	json_t *program = NULL, *declared = NULL;
 	json_int_t size = 0;
 	int samples = 0, workers = 0, swept = 0;
-	bool fine =
-		!json_unpack(entry, "{s:s s?I s?i s?o s?i s?b s?o s?i}", "name", &task.name, "size",
-			     &size, "samples", &samples, "program", &program, "workers", &workers,
-			     "swept", &swept, "declared", &declared, "revision", &task.revision);
+	bool fine = !json_unpack(entry, "{s:s s?I s?i s?o s?i s?b s?o s?i s?s}", "name", &task.name,
+				 "size", &size, "samples", &samples, "program", &program, "workers",
+				 &workers, "swept", &swept, "declared", &declared, "revision",
+				 &task.revision, "skipped", &task.skipped);
 
 	task.program = program ? read_program(program, task.name) : NULL;
 	task.benchmark =

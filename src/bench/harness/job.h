@@ -21,6 +21,7 @@ struct task {
 	const struct program *program;
 	unsigned int workers;  /* 0: the default, or none */
 	unsigned int revision; /* 0: the benchmark's own */
+	const char *skipped;   /* why, if the driver knows that it cannot run */
 	bool swept;	       /* its size is one of several */
 	char label[64];	       /* tells it from the job's other tasks: NAME[=SIZE][@WORKERS] */
 };

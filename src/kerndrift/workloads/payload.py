@@ -87,6 +87,8 @@ def _task(task: Task, booted: bool) -> dict[str, object]:
         fields["workers"] = task.workers
     if task.swept:
         fields["swept"] = True
+    if task.skipped:
+        fields["skipped"] = task.skipped
     if task.declared:
         fields["declared"] = task.declared
     if program := task.program:
