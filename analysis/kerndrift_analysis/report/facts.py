@@ -2,8 +2,10 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
+from ..base.errors import InputError
 from ..base.terminal import table
 from ..base.text import figure, limited, percent, plural, short
 from ..compare import series
@@ -171,9 +173,10 @@ def explanation(sheet: Sheet) -> Explanation | None:
     for new, (base, cells) in view.columns.items():
         if cell and any(cell is other for other in cells):
             pair = sheet.map.sides[base], sheet.map.sides[new]
-            return explain(
-                cell, *pair, sheet.context.model, [None, None], sheet.context.symbols(*pair)
-            )[0]
+            # A damaged profile costs a report its functions, and no verdict.
+            with suppress(InputError):
+                symbols = sheet.context.symbols(*pair)
+                return explain(cell, *pair, sheet.context.model, [None, None], symbols)[0]
     return None
 
 

@@ -165,7 +165,8 @@ def _sheet(sheet: Sheet, metric: str, report: Report) -> Iterator[str]:
     )
     yield from filter(None, [sheet.caveat()])
     yield ""
-    yield from _blocks(searches.opening(search) if search else facts.summaries(sheet))
+    opening = searches.opening(search) if search else facts.summaries(sheet)
+    yield from _blocks(block for block in opening if block.text != f"{report.headline()}.")
     yield from _bullets("Failed", comparison.failures)
     yield from _bullets("Unfinished", sheet.unfinished())
     yield from _bullets("Waiting", sheet.waits())

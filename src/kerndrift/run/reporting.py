@@ -118,6 +118,8 @@ def gather(
     search = _search_in(run.folder) if run and run.folder and not (others or histories) else None
     if run and search:
         loaded[title] = _in_order(run, search)
+        used = search.explanation and search.explanation.modelled
+        model = model or (used.model if used and used.model in models.shipped() else None)
     weights = models.for_runs(model, *loaded.values())
     lens = lenses.named(metric, [*loaded.values()], weights, default="")
     report = document.build(loaded, histories, context(weights), baseline, lens.name)

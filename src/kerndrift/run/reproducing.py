@@ -119,7 +119,9 @@ def _benchmark_flags(plan: Plan, lock: Lock) -> list[str]:
         flags = [f"--bench={name}" for name in named]
     sizes = grouped((task.name, task.size) for task in lock.benchmarks if task.size)
     for name, own in sizes.items():
-        if plan.sizes or not any(task.swept for task in lock.benchmarks if task.name == name):
+        is_swept = any(task.swept for task in lock.benchmarks if task.name == name)
+        # A stressor's size grows with its workers, and is chosen again.
+        if plan.sizes if is_swept else len({*own}) == 1:
             flags.append(f"--size={name}={','.join(map(str, sorted({*own})))}")
     flags += [f"--workers={','.join(map(str, plan.worker_counts()))}"] * bool(plan.workers)
     flags += [flag for name, command in plan.commands.items() for flag in command.flags(name)]

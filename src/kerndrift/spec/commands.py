@@ -133,7 +133,7 @@ def named_in(
     """Return the patterns with names in place of C files and stressors, and the lines of those."""
     rewritten, lines = [], dict[str, str]()
     for entry in _entries(patterns):
-        found = re.fullmatch(r"(?s)(.*?\.c(?:[=@]\d+)*|\S*)(?: +(.*))?", entry)
+        found = re.fullmatch(r"(?s)((?!stress-?ng[:.]).*?\.c(?:[=@]\d+)*|\S*)(?: +(.*))?", entry)
         label = labels.split(found[1] if found else entry)
         if not (found and (name := name_for(label.name))) or (label.name in known and not found[2]):
             rewritten.append(entry)
