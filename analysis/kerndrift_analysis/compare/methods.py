@@ -47,7 +47,8 @@ def notes(benchmark: str, base: Measured, new: Measured) -> Iterator[str]:
     averaged = any(base.averaged | new.averaged)
     if are_mixed(base, new):
         yield f"{_MEANING}. Measure both sides again to compare rare costs and waiting."
-    is_command = results[0].batch == 1 and not results[0].tallies
+    # An app or a stressor has one long sample.
+    is_command = results[0].samples > 1 or not results[0].size
     runs = min(result.samples for result in results)
     if averaged and results[0].external and is_command and runs < _ENOUGH_RUNS:
         yield (

@@ -189,21 +189,29 @@ static uint64_t choose_operations(struct pass fixed)
 	return round;
 }
 
-/* Without a size it only chooses one, and its sample is of no use. */
+/* For the driver, which then asks every kernel for that many. The sample is of no use. */
+static unsigned int only_choose(void)
+{
+	struct pass fixed;
+
+	board->is_numbered = true;
+	fixed = run_pass(instances());
+	measurement->samples[0] = fixed.ticks;
+	MARK(MARK_SAMPLED);
+	tally("operations", (double)choose_operations(fixed));
+	return 1;
+}
+
 static unsigned int count_stressor(struct run *run)
 {
-	struct pass fixed = run_pass(instances()), rest;
-	uint64_t operations = run->size ? (uint64_t)run->size : choose_operations(fixed);
+	struct pass fixed, rest;
 
-	tally("operations", (double)operations);
-	measurement->samples[0] = fixed.ticks;
-	if (!run->size)
-		return 1;
+	run_pass(instances()); /* to warm up */
 	board->is_numbered = true;
 	fixed = run_pass(instances());
 	settle(run->clock, SETTLE_DEFERRED);
 	MARK(MARK_SUBTRACT);
-	rest = beyond(run_pass(operations), fixed);
+	rest = beyond(run_pass((uint64_t)run->size), fixed);
 	measurement->run.batch = (unsigned int)rest.operations;
 	measurement->samples[0] = rest.ticks;
 	return 1;
@@ -214,7 +222,7 @@ static unsigned int take_stressor(struct run *run)
 	enter_scratch_folder();
 	board = board_make(run, 1, &variables);
 	if (run->clock == CLOCK_KIND_ICOUNT)
-		return count_stressor(run);
+		return run->size ? count_stressor(run) : only_choose();
 	measurement->run.batch = TIMED_BATCH;
 	for (unsigned int i = 0; i < measurement->room; i++) {
 		struct pass fixed = run_pass(instances());
