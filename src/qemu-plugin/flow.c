@@ -397,6 +397,7 @@ static void switch_tasks(const struct symbol *switcher)
 	jump_to(switcher);
 	if (task->in_program) {
 		task->node->spent.waited += (double)idled;
+		task->node->spent.waits += idled > 0;
 		tally.metrics[METRIC_WAITED] += idled;
 		idled = 0;
 	}

@@ -106,6 +106,21 @@ void tally_subtract(void)
 	addresses_scale(-1);
 }
 
+/* A sleep that hardly recurs is luck of the start, as when a client is up before its server. */
+static void finish_subtracting(void)
+{
+	enum { FEWEST_SLEEPS = 4 };
+	double waited = 0;
+
+	for (size_t i = 0; i < node_count; i++)
+		nodes[i]->spent.waited *= nodes[i]->spent.waits >= FEWEST_SLEEPS;
+	for (size_t which = 0; which < AMOUNTS; which++)
+		even_out(which);
+	for (size_t i = 0; i < node_count; i++)
+		waited += nodes[i]->spent.waited;
+	samples[0].totals.metrics[METRIC_WAITED] = (uint64_t)waited;
+}
+
 static void take_off(uint64_t *total, uint64_t amount)
 {
 	*total -= amount < *total ? amount : *total;
@@ -228,8 +243,6 @@ static void write_nodes(FILE *out)
 {
 	long written = 0;
 
-	for (size_t which = 0; fixed.number && which < AMOUNTS; which++)
-		even_out(which);
 	for (size_t i = 0; sample_count && i < node_count; i++)
 		if (has_any(&nodes[i]->spent))
 			for (struct node *up = nodes[i]; up != &root && !up->place; up = up->parent)
@@ -268,6 +281,8 @@ void tally_write(FILE *out)
 {
 	size_t typical = typical_sample();
 
+	if (fixed.number && sample_count)
+		finish_subtracting();
 	fprintf(out, "{\"name\":\"%s\",\"numbers\":[", name);
 	for (size_t i = 0; i < sample_count; i++)
 		fprintf(out, "%s%" PRIu64, i ? "," : "", samples[i].label);

@@ -9,7 +9,7 @@
 
 /* Over all samples. Deferred work adds only the operation's share, so there are fractions. */
 struct spent {
-	double instructions, calls, waited, events[EVENT_COUNT], simulated[SIMULATED_COUNT];
+	double instructions, calls, waited, waits, events[EVENT_COUNT], simulated[SIMULATED_COUNT];
 };
 
 struct node {

@@ -3,7 +3,7 @@
 from support.tool import COUNT
 
 STRESSORS = [
-    *("brk", "mmap", "mremap", "madvise", "pipe", "sock", "udp", "futex", "sem", "msg"),
+    *("brk", "mmap", "mremap", "madvise", "pipe", "sock", "udp", "futex", "clock", "msg"),
     *(
         "switch",
         "fork",

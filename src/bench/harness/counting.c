@@ -86,8 +86,7 @@ void start_budget(double timeout_seconds)
 	timeout = timeout_seconds;
 }
 
-/* Under icount, a nanosecond of CPU time is an instruction. */
-static double instructions_of_children(void)
+double instructions_of_children(void)
 {
 	struct rusage used;
 

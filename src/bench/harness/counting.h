@@ -43,6 +43,9 @@ static inline void stand_by(void)
  */
 void interleave_cpus(bool on);
 
+/* Of those that were waited for. Under icount, a nanosecond of CPU time is an instruction. */
+double instructions_of_children(void);
+
 /* For a command, whose length nobody declares: whether more runs would take too long to emulate. */
 void start_budget(double timeout_seconds);
 bool budget_is_spent(const struct run *run, unsigned int taken);

@@ -30,7 +30,7 @@ class _Length(digests.Sealed, frozen=True, kw_only=True):
 
 def _memo(task: Task) -> Path:
     assert task.program
-    key = digests.key_of([task.program.origin, task.program.options])
+    key = digests.key_of([task.program.origin, *task.program.options])
     return cache_dir() / "programs" / f"{key[:16]}.json"
 
 
