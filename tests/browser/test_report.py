@@ -176,6 +176,23 @@ def test_operations_are_drawn_against_workers_and_lead_to_their_lines(tool, brow
         assert any("struct files_struct" in row[2] and "file_lock" in row[2] for row in lines)
 
 
+def test_sizes_are_drawn_and_lead_to_their_cells(tool, browser, kernels):
+    flags = ("--config=no-kpti", "--size=mprotect=1,10,100", "--samples=16", "--boots=2")
+    tool("run", f"--kernel={kernels[0]}", *flags, "--target=count", "--out=sized")
+    cells = tool.json("compare", "sized", "--metric=modelled")["comparisons"]
+    with opened(browser, tool.folder / "sized/report.html") as page:
+        page.get_by_role("link", name="Sizes").click()
+        settled(page)
+        drawn = page.locator("#workers")
+        assert drawn.locator("svg[aria-label=mprotect] circle").count() == 6
+        figures = [float(text.replace(",", "")) for text in table(drawn)[1][1:]]
+        assert figures == pytest.approx([cell["new_value"] for cell in cells], abs=0.51)
+        drawn.locator("tbody a").last.click()
+        settled(page)
+        assert "mprotect=100" in page.locator("#cell-title").inner_text()
+    assert "pages" in tool("report", "sized", "--figure=sizes", "--format=svg", "--out=-").stdout
+
+
 def test_a_cell_has_the_functions_and_events_of_explain(tool, browser, kernels):
     names = [*kernels, f"{kernels[0]},no-kpti"]
     with opened(browser, tool.folder / "counted/report.html") as page:
@@ -384,7 +401,8 @@ def test_names_stay_text_in_every_format(tool, browser, kernels):
     assert {MARKUP, FORMULA, "$a$|`b`"} <= {element.text for element in picture.iter()}
     text = tool("report", "odd", "--format=md").stdout
     assert f"`{MARKUP}`" in text and r"| `` $a$\|`b` `` |" in text
-    assert "<" not in re.sub(r"(`+).*?\1", "", text)
+    unfenced = re.sub(r"(?ms)^(```+)\w+$.*?^\1$", "", text)
+    assert "<" not in re.sub(r"(`+).*?\1", "", unfenced)
 
 
 def test_figures_and_tables(kerndrift, tool):

@@ -192,7 +192,7 @@ def test_a_limit_on_file_size_names_what_met_it(kerndrift, kernels):
         ((*count, "--fresh"), 0, r"results/\S+"),
         ((*count, "--fresh"), 256, "a boot's input, a memory file"),
         (("report", "whole", "--out", "page.html"), 1, r"\S+/page.html"),
-        (("explain", "getpid", "whole", "--folded", "stacks"), 0, "stacks"),
+        (("explain", "getpid", "whole", "--folded", "stacks"), 0, r"\S+/stacks"),
     ):
         last = kerndrift(*arguments, status=3, **limited(limit)).stderr.splitlines()[-1]
         assert re.match(f"kerndrift: cannot write {what}.*File too large. Raise ulimit -f", last)

@@ -246,6 +246,9 @@ def test_a_count_is_never_given_as_a_time(name):
     if name == "lebench":
         with pytest.raises(InputError, match="holds only times"):
             text(name, run)
+    elif name in ("callgrind", "folded"):
+        with pytest.raises(InputError, match="no call trees"):
+            text(name, run)
     else:
         assert "instructions" in text(name, run)
         assert not re.search(r"\b(ns|time|latency|duration)\b", text(name, run))

@@ -97,7 +97,7 @@ def test_a_rare_cost_is_no_doubt_if_the_samples_span_whole_periods(period, is_ex
 
 def test_workers_are_swept_for_what_has_them():
     def labels(**keys):
-        return [(benchmark.name, workers) for benchmark, workers in Plan(**keys).sweep()]
+        return [(task.name, task.workers) for _, task in Plan(**keys).sweep()]
 
     assert labels(benchmarks=("getpid,dup-threads",)) == [("getpid", 0), ("dup-threads", 2)]
     swept = labels(benchmarks=("dup-threads", "dup-processes@8"), workers=(4, 1, 4))

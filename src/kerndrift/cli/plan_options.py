@@ -100,8 +100,8 @@ def add_measuring_options(parser: argparse.ArgumentParser, fixed_boots: bool = T
         dest="sizes",
         type=_size,
         action="append",
-        metavar="BENCH=N[,N]...",
-        help="another size, or several",
+        metavar="BENCH=N",
+        help="another size, or several: mprotect=1,10,100",
     )
     add(
         "--workers",
