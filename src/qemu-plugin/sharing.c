@@ -68,6 +68,14 @@ struct site *sharing_site(const struct access *access, const struct node *writer
 	return *link;
 }
 
+void sharing_negate(void)
+{
+	for (size_t i = 0; i < site_count; i++) {
+		sites[i]->transfers *= -1;
+		sites[i]->true_transfers *= -1;
+	}
+}
+
 void sharing_forget(void)
 {
 	if (site_count)
@@ -85,10 +93,15 @@ void sharing_write(FILE *out, size_t samples)
 	fputs("],\"caches\":", out);
 	slabs_write(out);
 	fputs(",\"sites\":[", out);
-	for (size_t i = 0; samples && i < site_count; i++) {
-		const struct site *one = sites[i];
+	for (size_t i = 0, written = 0; samples && i < site_count; i++) {
+		struct site *one = sites[i];
 
-		fprintf(out, "%s[%" PRIu64 ",%d,[", i ? "," : "", one->key.place,
+		/* Only after sharing_negate() can these be out of range. */
+		if (one->transfers <= 0)
+			continue;
+		if (one->true_transfers < 0 || one->true_transfers > one->transfers)
+			one->true_transfers = one->true_transfers < 0 ? 0 : one->transfers;
+		fprintf(out, "%s[%" PRIu64 ",%d,[", written++ ? "," : "", one->key.place,
 			one->key.cache ? one->key.cache->number : -1);
 		for (int which = 0; which < 2 * FRAMES; which++)
 			fprintf(out, "%s\"%s\"", which ? "," : "", one->key.functions[which]->name);

@@ -35,6 +35,8 @@ struct site {
 
 struct site *sharing_site(const struct access *access, const struct node *writer);
 void sharing_forget(void);
+/* Take the transfers so far off those that follow. */
+void sharing_negate(void);
 /* As members of a JSON object, for the mean sample. */
 void sharing_write(FILE *out, size_t samples);
 

@@ -102,7 +102,7 @@ void tally_subtract(void)
 			*amount_of(nodes[i], which) *= -1;
 	for (int metric = 0; metric < METRIC_COUNT; metric++)
 		sums[metric] = -sums[metric];
-	sharing_forget();
+	sharing_negate();
 	addresses_scale(-1);
 }
 

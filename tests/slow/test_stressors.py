@@ -36,3 +36,9 @@ def test_one_kernel_against_itself_gets_no_verdict(kerndrift, kernels):
     for metric in ("instructions", "modelled"):
         cells = kerndrift.json("compare", 1, 2, "--metric", metric)["comparisons"]
         assert not [cell for cell in cells if cell["verdict"] in ("slower", "faster")]
+
+
+def test_two_instances_show_the_lines_that_they_share(kerndrift, kernels):
+    found = kerndrift.json("explain", "stress-ng:dup", kernels[-1], "--workers=2", "--boots=1")
+    assert found["workers"] == 2 and found["sharing"]["transfers"] > 0
+    assert found["lines"] and all(line["new"] > 0 for line in found["lines"])

@@ -8,6 +8,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from kerndrift_analysis.base import mail_text
+from kerndrift_analysis.base.text import short
 from kerndrift_analysis.report.markdown import _prose
 
 TRAPS = ["#regzbot invalid", "---", "From ", "> ", "Fixes: x", "diff --git", "\n", "é", "日本", " "]
@@ -60,3 +61,9 @@ def test_a_shell_reads_a_broken_command_back_whole(words):
 )
 def test_a_code_span_holds_a_whole_name_and_no_punctuation(text, shown):
     assert _prose(text) == shown
+
+
+def test_a_command_keeps_the_whole_checksum_of_an_image():
+    commit, image = "git:linux@" + "a" * 40, "bzImage#sha256=" + "b" * 64
+    assert short(f"{commit} {image}") == f"{commit[:-28]} {image[:-52]}"
+    assert short(f"{commit} {image}", is_command=True) == f"{commit[:-28]} {image}"

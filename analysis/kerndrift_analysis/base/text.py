@@ -26,9 +26,11 @@ def shell_path(path: object) -> str:
     return shlex.quote(operand(str(path)))
 
 
-def short(text: str) -> str:
-    """Cut a commit's name to the twelve digits by which kernel developers cite it."""
-    return re.sub(r"(?<=[@=])([0-9a-f]{12})[0-9a-f]{28,}", r"\1", text)
+def short(text: str, is_command: bool = False) -> str:
+    """Cut hashes to the twelve digits by which commits are cited. A command needs an image's."""
+    return re.sub(
+        r"(?<!#sha256=)" * is_command + r"(?<=[@=])([0-9a-f]{12})[0-9a-f]{28,}", r"\1", text
+    )
 
 
 def plain(text: str, style: str = "") -> Text:

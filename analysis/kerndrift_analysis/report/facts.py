@@ -242,4 +242,4 @@ def repeating(sheet: Sheet, line: str = "") -> Iterator[Block]:
     runs = {id(side.run): side.run for side in sheet.map.sides}.values()
     for words in [shlex.split(line)] if line else map(sheet.context.repeat, runs):
         if words:
-            yield Block("To reproduce:", command=[*map(short, words)])
+            yield Block("To reproduce:", command=[short(word, is_command=True) for word in words])

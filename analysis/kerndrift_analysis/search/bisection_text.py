@@ -144,7 +144,7 @@ def _lines(result: Bisection) -> Iterator[str]:
     )
     if result.reproduce:
         yield "To measure time:" if result.outcome == "not-reproduced" else "To reproduce:"
-        yield short(f"  {result.reproduce}")
+        yield short(f"  {result.reproduce}", is_command=True)
 
 
 def report(result: Bisection) -> str:
