@@ -7,7 +7,7 @@
 
 #define COMMON "common"
 /* Few, so that the copy does not hide the rest. */
-#define BYTES 256
+#define IN_BYTES .implied_size = 256, .size_unit = "bytes"
 
 static int open_file(const char *name, int flags)
 {
@@ -29,6 +29,8 @@ static void open_page(struct run *run, const char *name, long page)
 {
 	struct worker *own = &run->worker;
 
+	if (run->size > PAGE)
+		fail("each worker has a page of %ld bytes. Choose a smaller --size", PAGE);
 	own->fd = open_file(name, O_CREAT | O_NOATIME);
 	own->memory = touched_memory(PAGE);
 	own->at = page * PAGE;
@@ -86,30 +88,32 @@ SCALING("stat", .summary = "Get the status of a common file by its name", .revis
 static void time_pread(struct run *run)
 {
 	const struct worker *own = &run->worker;
+	long bytes = run->size;
 
 	TIMED(run)
-		expect(sys(SYS_pread64, own->fd, own->memory, BYTES, own->at), BYTES, "pread");
+		expect(sys(SYS_pread64, own->fd, own->memory, bytes, own->at), bytes, "pread");
 }
 
 static void time_pwrite(struct run *run)
 {
 	const struct worker *own = &run->worker;
+	long bytes = run->size;
 
 	TIMED(run)
-		expect(sys(SYS_pwrite64, own->fd, own->memory, BYTES, own->at), BYTES, "pwrite");
+		expect(sys(SYS_pwrite64, own->fd, own->memory, bytes, own->at), bytes, "pwrite");
 }
 
-SCALING("pread", .summary = "Read 256 bytes of a file of one's own", .revision = 1,
-	.count_samples = 256, .setup = open_own, .sample = time_pread);
+SCALING("pread", .summary = "Read from a file of one's own", .revision = 1, .count_samples = 256,
+	.setup = open_own, .sample = time_pread, IN_BYTES);
 
-SCALING("common-pread", .summary = "Read 256 bytes of one's own page of a common file",
-	.revision = 1, .count_samples = 256, .setup = open_common, .sample = time_pread);
+SCALING("common-pread", .summary = "Read from one's own page of a common file", .revision = 1,
+	.count_samples = 256, .setup = open_common, .sample = time_pread, IN_BYTES);
 
-SCALING("pwrite", .summary = "Overwrite 256 bytes of a file of one's own", .revision = 1,
-	.count_samples = 256, .setup = open_own, .sample = time_pwrite);
+SCALING("pwrite", .summary = "Overwrite part of a file of one's own", .revision = 1,
+	.count_samples = 256, .setup = open_own, .sample = time_pwrite, IN_BYTES);
 
-SCALING("common-pwrite", .summary = "Overwrite 256 bytes of one's own page of a common file",
-	.revision = 1, .count_samples = 256, .setup = open_common, .sample = time_pwrite);
+SCALING("common-pwrite", .summary = "Overwrite part of one's own page of a common file",
+	.revision = 1, .count_samples = 256, .setup = open_common, .sample = time_pwrite, IN_BYTES);
 
 static void time_unlink(struct run *run)
 {

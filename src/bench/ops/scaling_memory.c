@@ -59,14 +59,20 @@ static inline void map(char *address, long bytes, int flags, int fd)
 
 static void time_mmap(struct run *run)
 {
+	long bytes = run->size * PAGE;
+
+	if (bytes > 3 * AREA)
+		fail("a worker's page table has room for %ld pages. Choose a smaller --size",
+		     3 * AREA / PAGE);
 	TIMED(run) {
-		map(run->worker.memory, AREA, MAP_PRIVATE | MAP_ANONYMOUS, -1);
-		expect(sys(SYS_munmap, run->worker.memory, AREA), 0, "munmap");
+		map(run->worker.memory, bytes, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+		expect(sys(SYS_munmap, run->worker.memory, bytes), 0, "munmap");
 	}
 }
 
-SCALING("mmap", .summary = "Map 128 anonymous pages and unmap them untouched", .revision = 1,
-	.count_samples = 1024, .setup = choose_address, .sample = time_mmap);
+SCALING("mmap", .summary = "Map anonymous pages and unmap them untouched", .revision = 1,
+	.count_samples = 1024, .setup = choose_address, .sample = time_mmap, .implied_size = 128,
+	.size_unit = "pages");
 
 static void map_anonymous(struct run *run)
 {

@@ -124,6 +124,22 @@ static void echo(void)
 	put_byte(ends[1]);
 }
 
+static void put_all(int fd)
+{
+	expect(sys(SYS_write, fd, message, bytes), bytes, "write");
+}
+
+static void get_all(int fd)
+{
+	expect(sys(SYS_recvfrom, fd, message, bytes, MSG_WAITALL, 0, 0), bytes, "recvfrom");
+}
+
+static void echo_all(void)
+{
+	get_all(ends[1]);
+	put_all(ends[1]);
+}
+
 static void connect_loopback(struct run *run)
 {
 	struct sockaddr_in address = { AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
@@ -145,17 +161,26 @@ static void connect_loopback(struct run *run)
 	for (int i = 0; i < 2; i++)
 		check(sys(SYS_setsockopt, ends[i], IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)),
 		      "setsockopt");
-	start_partner(echo);
+	bytes = run->size;
+	message = bytes > 1 ? touched_memory(bytes) : NULL;
+	start_partner(message ? echo_all : echo);
 }
 
 static void time_round_trip(struct run *run)
 {
-	TIMED(run) {
-		put_byte(ends[0]);
-		get_byte(ends[0]);
-	}
+	if (message)
+		TIMED(run) {
+			put_all(ends[0]);
+			get_all(ends[0]);
+		}
+	else
+		TIMED(run) {
+			put_byte(ends[0]);
+			get_byte(ends[0]);
+		}
 }
 
 BENCHMARK(.name = "tcp-loopback", .set = "extra",
-	  .summary = "One byte there and back over TCP on loopback", .revision = 1, .samples = 5000,
-	  .count_samples = 512, .setup = connect_loopback, .sample = time_round_trip);
+	  .summary = "A message there and back over TCP on loopback", .revision = 1,
+	  .samples = 5000, .count_samples = 512, .setup = connect_loopback,
+	  .sample = time_round_trip, .implied_size = 1, .size_unit = "bytes", .memory_per_size = 4);

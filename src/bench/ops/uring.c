@@ -9,10 +9,11 @@
 static struct io_uring ring;
 static int fd, ends[2];
 static char *buffer;
+static long bytes = PAGE;
 
-static void open_ring(struct run *run, int opcode)
+static void open_ring(long entries, int opcode)
 {
-	int error = io_uring_queue_init(run->size ? (unsigned int)run->size : 1, &ring, 0);
+	int error = io_uring_queue_init(entries ? (unsigned int)entries : 1, &ring, 0);
 	struct io_uring_probe *probe;
 
 	if (error == -EPERM || error == -EACCES)
@@ -24,7 +25,7 @@ static void open_ring(struct run *run, int opcode)
 	if (!probe || !io_uring_opcode_supported(probe, opcode))
 		skip("this kernel's io_uring lacks the operation");
 	io_uring_free_probe(probe);
-	buffer = touched_memory(PAGE);
+	buffer = touched_memory(bytes);
 }
 
 static inline struct io_uring_sqe *next(void)
@@ -51,7 +52,7 @@ static inline void complete(unsigned int count, long wanted)
 
 static void prepare_nop(struct run *run)
 {
-	open_ring(run, IORING_OP_NOP);
+	open_ring(run->size, IORING_OP_NOP);
 }
 
 static void time_nop(struct run *run)
@@ -71,8 +72,9 @@ URING("nop-batch", "Many such requests in one call", prepare_nop, time_nop, .siz
 
 static void prepare_file(struct run *run)
 {
-	open_ring(run, IORING_OP_READ);
-	fd = scratch_file(PAGE);
+	bytes = run->size * PAGE;
+	open_ring(1, IORING_OP_READ);
+	fd = scratch_file(bytes);
 }
 
 static void prepare_registered(struct run *run)
@@ -80,19 +82,21 @@ static void prepare_registered(struct run *run)
 	int error;
 
 	prepare_file(run);
-	error = io_uring_register_buffers(&ring, &(struct iovec){ buffer, PAGE }, 1);
+	error = io_uring_register_buffers(&ring, &(struct iovec){ buffer, (size_t)bytes }, 1);
 	if (error == -ENOMEM)
 		skip("registering a buffer needs more locked memory (ulimit -l)");
 	check(error, "io_uring_register");
 }
 
-#define TIME_PAGE(operation, ...)                                                         \
-	static void time_##operation(struct run *run)                                     \
-	{                                                                                 \
-		TIMED(run) {                                                              \
-			io_uring_prep_##operation(next(), fd, buffer, PAGE, __VA_ARGS__); \
-			complete(1, PAGE);                                                \
-		}                                                                         \
+#define IN_PAGES .implied_size = 1, .size_unit = "pages", .memory_per_size = 2 * PAGE
+#define TIME_PAGE(operation, ...)                                                          \
+	static void time_##operation(struct run *run)                                      \
+	{                                                                                  \
+		TIMED(run) {                                                               \
+			io_uring_prep_##operation(next(), fd, buffer, (unsigned int)bytes, \
+						  __VA_ARGS__);                            \
+			complete(1, bytes);                                                \
+		}                                                                          \
 	}
 
 TIME_PAGE(read, 0)
@@ -100,16 +104,16 @@ TIME_PAGE(write, 0)
 TIME_PAGE(read_fixed, 0, 0)
 TIME_PAGE(write_fixed, 0, 0)
 
-URING("read", "Read a cached page", prepare_file, time_read);
-URING("write", "Overwrite a cached page", prepare_file, time_write);
+URING("read", "Read a cached page", prepare_file, time_read, IN_PAGES);
+URING("write", "Overwrite a cached page", prepare_file, time_write, IN_PAGES);
 URING("read-fixed", "Read a cached page into a registered buffer", prepare_registered,
-      time_read_fixed);
+      time_read_fixed, IN_PAGES);
 URING("write-fixed", "Overwrite a cached page from a registered buffer", prepare_registered,
-      time_write_fixed);
+      time_write_fixed, IN_PAGES);
 
 static void prepare_sockets(struct run *run)
 {
-	open_ring(run, IORING_OP_SEND);
+	open_ring(1, IORING_OP_SEND);
 	check(sys(SYS_socketpair, AF_UNIX, SOCK_STREAM, 0, ends), "UNIX socket");
 }
 

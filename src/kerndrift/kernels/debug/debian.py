@@ -40,7 +40,8 @@ def vmlinux(kernel: Kernel, work: Path, options: Options) -> Path:
     name = f"linux-image-{kernel.release}-dbg"
     deb = _download(kernel, name, kernel.release.rpartition("-")[2], work, options)
     options.say("Unpacking its vmlinux, once.")
-    found = archives.extract(deb, name, r"usr/lib/debug/boot/vmlinux-[^/]+", work, only_first=True)
+    wanted = r"usr/lib/debug/(boot/vmlinux-[^/]+|lib/modules/[^/]+/vmlinux)"
+    found = archives.extract(deb, name, wanted, work, only_first=True)
     if not found:
         raise InputError(f"{name} holds no vmlinux. Upgrade kerndrift.")
     return next(iter(found.values()))
