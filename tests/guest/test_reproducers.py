@@ -95,6 +95,8 @@ def test_callgrind_annotate_adds_up_to_our_totals(swept, kernels):
 
     cells = swept.json("compare", "run")["comparisons"]
     swept("explain", "mprotect=10", f"run:{kernels[0]}", "--callgrind=one.out")
+    slip = "explain", "mprotect=10", "--callgrind", "run/run.json", f"run:{kernels[0]}"
+    assert "holds results" in swept.refusal(*slip)
     assert annotated("one.out") == [cells[2]["base_value"]]
     swept("export", "run", "--format=callgrind", "--out=all.out")
     sums = [sum(cell[side] for cell in cells) for side in ("base_value", "new_value")]

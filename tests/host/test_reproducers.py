@@ -43,6 +43,9 @@ def test_what_flags_choose(kerndrift, flags, labels):
         (["--size=getpid=1,2"], "getpid has no size"),
         (["--size=mprotect=1,000"], "Write 1000"),
         (["--size=mprotect=" + ",".join(map(str, range(1, 99)))], "over the limit of 64"),
+        (["--size=mprotect=0"], "bad size in 'mprotect=0'"),
+        (["--bench=./repro.cpp"], "Only a C file"),
+        (["--bench='./not here.c' 3"], "the C file ./not here.c"),
         (["--bench=./absent.c"], "absent.c"),
         (["--bench=stress-ng:brkk"], "no stressor 'brkk'. Did you mean 'stress-ng:brk'?"),
         (["--bench=stress-ng:brk --brk-nonsense"], "unrecognized option '--brk-nonsense'"),
@@ -140,6 +143,28 @@ def test_printed_figures_get_a_unit_and_a_direction_and_the_output_is_kept(kernd
     (output,) = (kerndrift.folder / "out/boots").glob("*.output.txt")
     assert "==> mute, run 1 <==\nnothing\n" in output.read_text()
     assert "7" in kerndrift("compare", "out", "--metric=printed:wait", status=3).stdout
+
+
+@pytest.mark.parametrize(
+    ("printed", "pattern", "value"),
+    [
+        ("1,234.5 ops", "([0-9.]+) ops", None),
+        ("1.5e-3 s", "([0-9.]+) s", None),
+        ("took 12.5 ms", r"took (\d+)", None),
+        ("100,200", r"^\d+,(\d+)", 200),
+        ("took 12. Then 1.5e-3 s", r"(\S+) s", 0.0015),
+    ],
+)
+def test_part_of_a_number_is_no_figure(kerndrift, printed, pattern, value):
+    kerndrift(
+        *LOCAL,
+        f"--command=x=echo {printed}",
+        f"--figure=x,lower={pattern}",
+        status=0 if value else 3,
+    )
+    row = kerndrift.results()["x"]
+    assert row["metrics"]["printed"]["value"] == value if value else "finds only" in row["reason"]
+    assert ("200 units" in kerndrift("report", "out", "--short").stdout) == (value == 200)
 
 
 def test_a_stressor_is_timed_for_each_bogo_operation(kerndrift):

@@ -31,7 +31,13 @@ def _name(row: FunctionChange | FunctionCount) -> str:
 def function_lines(functions: Sequence[FunctionChange], top: int) -> Iterator[str]:
     changed = [row for row in functions if row.delta and not row.varies]
     rows = [("change", "base", "new", "function")]
-    for row in changed[:top]:
+    listed = {row.name for row in changed[:top]}
+    # A function that is partly counted with its caller would look too small without that caller.
+    hosts = [
+        r for r in functions if r.name not in listed and any(m.name in listed for m in r.inlined)
+    ]
+    changed = [*changed[:top], *(row for row in changed[top:] if row not in hosts)]
+    for row in changed[:top] + hosts:
         name = _name(row) + f" (only in {row.only_in})" * bool(row.only_in)
         rows.append((signed(row.delta), figure(row.base), figure(row.new), name))
         for move in sorted(row.inlined, key=lambda move: -move.instructions)[:_SITES]:

@@ -17,6 +17,8 @@ from ..explain.explanation import Explanation, explain
 from ..formats.metrics import MODELLED_NS, PRINTED
 from . import marks
 from .document import Sheet, machine
+from .levels import level
+from .maps import View
 
 _FUNCTIONS = 6
 _ROWS = 12
@@ -112,6 +114,12 @@ def _rows(cells: Sequence[Cell]) -> Iterator[str]:
 def tables(sheet: Sheet) -> Iterator[Block]:
     """Yield one for each pair and unit. A long one keeps the largest changes."""
     view, labels = sheet.map.views[0], sheet.map.labels
+    for side in () if view.pairs else sheet.map.sides:
+        levels = ((level(side, name, sheet.map.lenses[0]), name) for name in sheet.map.benchmarks)
+        rows = [
+            (figures if shade == "level" else text, name) for (text, shade, figures), name in levels
+        ]
+        yield Block(f"On {short(side.name)}:", [*table(rows)])
     for new, (base, cells) in view.columns.items():
         for unit in dict.fromkeys(cell.unit for cell in cells if cell.change is not None):
             own = [cell for cell in cells if cell.unit == unit and cell.change is not None]
@@ -180,6 +188,15 @@ def explanation(sheet: Sheet) -> Explanation | None:
     return None
 
 
+def units(sheet: Sheet, view: View) -> str:
+    """Return those of its figures, whether or not there are two sides to compare."""
+    lens = sheet.map.lens(view.metric)
+    results = (r for side in sheet.map.sides for boot in side.boots for r in boot.benchmarks)
+    return view.units() or " and ".join(
+        {metric.unit for metric in map(lens.read, results) if metric}
+    )
+
+
 def method(sheet: Sheet, units: str, briefly: bool = False) -> Block:
     """Say what kind of figure this is."""
     sides = [side for side in sheet.map.sides if side.boots]
@@ -211,7 +228,7 @@ def method(sheet: Sheet, units: str, briefly: bool = False) -> Block:
     if briefly:
         return Block(
             "These are modelled times, not measured ones: kerndrift's counts under QEMU, weighed "
-            f"for the CPU {model.name}."
+            f"for the CPU {model.name}, from {each} of each kernel."
         )
     return Block(
         "These are modelled times, not measured ones. kerndrift counted instructions, costly "
@@ -240,6 +257,10 @@ def caveats(sheet: Sheet) -> Iterator[Block]:
 
 def repeating(sheet: Sheet, line: str = "") -> Iterator[Block]:
     runs = {id(side.run): side.run for side in sheet.map.sides}.values()
-    for words in [shlex.split(line)] if line else map(sheet.context.repeat, runs):
+    for words in (
+        [shlex.split(line.replace(" --target ", " --target="))]
+        if line
+        else map(sheet.context.repeat, runs)
+    ):
         if words:
             yield Block("To reproduce:", command=[short(word, is_command=True) for word in words])

@@ -11,11 +11,11 @@ from .facts import Block
 
 
 def _blocks(report: Report, sheet: Sheet, briefly: bool) -> Iterator[Block]:
-    search, units = report.search, sheet.map.views[0].units()
+    search, units = report.search, facts.units(sheet, sheet.map.views[0])
     yield from searches.opening(search, briefly) if search else [Block(facts.finding(sheet))]
     if not search and not sheet.patches:
         yield from facts.tables(sheet)
-        yield from [Block(facts.key(sheet))] * bool(units)
+        yield from [Block(facts.key(sheet))] * bool(sheet.map.views[0].units())
     yield from facts.summaries(sheet) if not search else ()
     if briefly:
         yield facts.method(sheet, search.unit if search else units, briefly)

@@ -181,7 +181,10 @@ def _sheet(sheet: Sheet, metric: str, report: Report) -> Iterator[str]:
         yield from ("### Functions", "", *_blocks(functions))
     yield from ("### How it was measured", "")
     yield from _blocks(
-        [facts.kernels(sheet, heat.sides), facts.method(sheet, heat.shown(metric).units())]
+        [
+            facts.kernels(sheet, heat.sides),
+            facts.method(sheet, facts.units(sheet, heat.shown(metric))),
+        ]
     )
     yield from _blocks(searches.closing(search, sheet) if search else facts.repeating(sheet))
     yield from _bullets("Notes", comparison.notes)

@@ -9,7 +9,7 @@ import msgspec
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.base.groups import grouped
 
-from ..spec import figures
+from ..spec import figures, limits
 from ..spec import plan as plans
 from ..spec.commands import Command
 from .common import TARGETS, add_source_options, percentage, positive
@@ -25,6 +25,8 @@ def _size(text: str) -> tuple[str, list[int]]:
         )
     if not name:
         raise ValueError(text)
+    if not all(0 < size <= limits.SIZE for size in _workers(sizes)):
+        raise argparse.ArgumentTypeError(f"bad size in '{text}'. Give 1 to {limits.SIZE:,}")
     return name.strip(), _workers(sizes)
 
 

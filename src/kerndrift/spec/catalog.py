@@ -76,6 +76,10 @@ def _matches(patterns: Iterable[str], own: Own) -> Iterator[tuple[list[Benchmark
             valid = {name for b in known for name in (b.name, b.set)}
             hint = suggest(pattern, valid, "See kerndrift list benchmarks.")
             hint = robot_names.hint(pattern, valid) or hint
+            if "/" in pattern:
+                hint = (
+                    "Only a C file is compiled. Build it, and name it with --command NAME=PROGRAM."
+                )
             raise InputError(f"no benchmark or set is named '{pattern}'. {hint}")
         if workers and not any(map(takes_workers, found)):
             raise InputError(f"{pattern} has no workers. Leave out '@{workers}'.")

@@ -121,7 +121,7 @@ def name_for(first: str) -> str:
 def _entries(patterns: Iterable[str]) -> Iterable[str]:
     """Split at commas, but not within the arguments of a file or a stressor."""
     for pattern in patterns:
-        found = re.search(r"(?:\.c|stress-?ng[:.][\w.-]+)(?:[=@]\d+)* +\S", pattern)
+        found = re.search(r"(?:\.c[\x27\x22]?|stress-?ng[:.][\w.-]+)(?:[=@]\d+)* +\S", pattern)
         cut = found.start() if found else len(pattern)
         *before, last = pattern[:cut].split(",")
         yield from (entry.strip() for entry in (*before, last + pattern[cut:]))
@@ -133,6 +133,7 @@ def named_in(
     """Return the patterns with names in place of C files and stressors, and the lines of those."""
     rewritten, lines = [], dict[str, str]()
     for entry in _entries(patterns):
+        entry = re.sub(r"""^(['"])(.*?\.c)\1""", r"\2", entry)
         found = re.fullmatch(r"(?s)((?!stress-?ng[:.]).*?\.c(?:[=@]\d+)*|\S*)(?: +(.*))?", entry)
         label = labels.split(found[1] if found else entry)
         if not (found and (name := name_for(label.name))) or (label.name in known and not found[2]):

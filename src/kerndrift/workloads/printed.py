@@ -36,10 +36,25 @@ def _outputs(frames: bytes) -> Iterator[list[str]]:
                 yield result.outputs
 
 
+def _cut_from(found: re.Match[str]) -> str:
+    """Return the longer number that the group is part of, unless the pattern itself parts them."""
+    start, end = found.span(1)
+    for number in re.finditer(r"(\d{1,3}(,\d{3})+(?!\d)|\d+)(\.\d+)?([eE][-+]?\d+)?", found.string):
+        is_cut = number.start() < start == found.start() or number.end() > end == found.end()
+        if is_cut and number.start() < end and start < number.end():
+            return number[0]
+    return ""
+
+
 def _value(figure: Printed, output: str) -> float:
-    if not (found := re.findall(figure.pattern, output, re.MULTILINE)):
+    if not (found := [*re.finditer(figure.pattern, output, re.MULTILINE)]):
         raise _Unreadable(f"nothing that it printed matches '{figure.pattern}'. Mend --figure")
-    text, value = found[-1].strip().rstrip(",."), 0.0
+    text, value = (found[-1][1] or "").strip().rstrip(",."), 0.0
+    if whole := _cut_from(found[-1]):
+        raise _Unreadable(
+            f"'{figure.pattern}' finds only '{text[:40]}' of '{whole[:40]}'. Let its group take "
+            "the whole number"
+        )
     with suppress(ValueError):
         value = float(text.replace(",", "")) if re.fullmatch(_NUMBER, text) else 0
     if not 1e9 * SMALLEST < value < 1e30:

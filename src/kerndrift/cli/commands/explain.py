@@ -56,14 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="write stacks for flame-graph tools, by default in place of the text",
     )
-    add(
-        "--callgrind",
-        type=Path,
-        nargs="?",
-        const=_STANDARD_OUTPUT,
-        metavar="FILE",
-        help="the same, for KCachegrind",
-    )
+    add("--callgrind", type=Path, metavar="FILE", help="write the call tree for KCachegrind")
     add_metric_options(parser)
     plan_options.add_measuring_options(parser)
 
@@ -107,6 +100,9 @@ def main(arguments: argparse.Namespace) -> int:
         raise InputError(
             "--{0} and --{1} both want standard output. Give --{1} a FILE.".format(*wanting)
         )
+    for path in filter(None, (arguments.folded, arguments.callgrind)):
+        if sides.stored(str(path)) if path.suffix != ".json" else path.exists():
+            raise InputError(f"{path} holds results, and would be written to. Name another file.")
     lenses.require_known(arguments.metric)
     options = source_options(arguments)
     benchmark, found = _sides(arguments, options)
