@@ -69,7 +69,7 @@ def job_running(cluster, program):
             continue
         env = dict(variable.partition("=")[::2] for variable in variables)
         if env.get("SLURM_CONF") == cluster.env["SLURM_CONF"] and "SLURM_JOB_ID" in env:
-            booting = b"-kernel" in (process / "cmdline").read_bytes()
+            booting = b"-no-reboot" in (process / "cmdline").read_bytes()
             if booting or not program.startswith("qemu"):
                 return f"{env['SLURM_ARRAY_JOB_ID']}_{env['SLURM_ARRAY_TASK_ID']}"
     return None
