@@ -142,7 +142,8 @@ def test_printed_figures_get_a_unit_and_a_direction_and_the_output_is_kept(kernd
     assert r"nothing that it printed matches 'took (\d+) ns'" in " ".join(done.stdout.split())
     (output,) = (kerndrift.folder / "out/boots").glob("*.output.txt")
     assert "==> mute, run 1 <==\nnothing\n" in output.read_text()
-    assert "7" in kerndrift("compare", "out", "--metric=printed:wait", status=3).stdout
+    shown = kerndrift("compare", "out", "--metric=printed:wait", status=3).stdout
+    assert re.search(r"(?m)^load +7 ", shown)
 
 
 @pytest.mark.parametrize(

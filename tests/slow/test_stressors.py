@@ -35,6 +35,7 @@ def test_one_kernel_against_itself_gets_no_verdict(kerndrift, kernels):
         kerndrift(*COUNT, "--kernel", kernels[0], BENCH, "--seed", seed, "--out", seed)
     for metric in ("instructions", "modelled"):
         cells = kerndrift.json("compare", 1, 2, "--metric", metric)["comparisons"]
+        assert sum(cell["verdict"] == "unchanged" for cell in cells) >= len(STRESSORS) / 2
         assert not [cell for cell in cells if cell["verdict"] in ("slower", "faster")]
 
 
