@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Sequence
+from decimal import Decimal
 
 from rich.console import Console
 from rich.text import Text
@@ -42,8 +43,11 @@ def console() -> Console:
 
 
 def figure(value: float) -> str:
-    if 0 < value < 0.995:
-        return f"{value:.2f}" if value >= 0.005 else f"{value:.1g}"
+    """web/figures.js writes this, `percent` and `signed` in the same way."""
+    if value <= 0:
+        return f"-{figure(-value)}" if value else "0"
+    if value < 0.995:
+        return f"{value:.2f}" if value >= 0.005 else f"{Decimal(f'{value:.1g}'):f}"
     return f"{value:,.0f}" if value >= 99.95 or value == int(value) else f"{value:.1f}"
 
 

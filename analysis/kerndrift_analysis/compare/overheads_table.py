@@ -15,7 +15,7 @@ def marks(one: Overhead | None) -> tuple[str, str]:
         return "", ""
     if one.slowdown is None:
         return MISSING.get(one.status, "n/a"), ""
-    cost = "" if one.cost is None else "-" * (one.cost < 0) + figure(abs(one.cost))
+    cost = "" if one.cost is None else figure(one.cost)
     return cost, change_mark(one.slowdown, one.verdict) + "!" * bool(one.dropped)
 
 

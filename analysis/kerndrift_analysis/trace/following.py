@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,13 @@ _BOUNDS = tuple(f"{stem}_{end}" for stem in INTERRUPTS for end in ("ENTER", "EXI
 
 Sort = Literal["task", "interrupt", "blocked", "idle"]
 Key = tuple[Sort, str]
+
+
+class Entry(NamedTuple):
+    """One run of an interrupt's handler."""
+
+    name: str
+    time: int
 
 
 def interrupt_name(trace: Trace, kind: int, argument: int) -> str | None:
@@ -47,6 +54,7 @@ class Watched:
     faults: int = 0
     durations: Counter[Key] = field(default_factory=Counter)
     times: Counter[Key] = field(default_factory=Counter)
+    """A task's turn on the CPU, a handler's run or a sleep counts once, whatever interrupts it."""
     astray: bool = False
     """Its CPU switched, and it is not known which task to wait for."""
 
@@ -55,31 +63,29 @@ class Watched:
         self._at, self._holder = self.start, self.task
         self._asleep_since: int | None = None
         self._before_waking: tuple[int, Counter[Key], Counter[Key]] | None = None
-        self._interrupt: str | None = None
-        self._last: Key | None = None
+        self._interrupt: Entry | None = None
+        self._switched_at = self.start
+        self._counted: dict[Key, int] = {}
 
-    def _charge(self, key: Key, ticks: int) -> None:
+    def _charge(self, key: Key, ticks: int, begun: int) -> None:
         if ticks > 0:
             self.durations[key] += ticks
-            self.times[key] += key != self._last
-            self._last = key
+            self.times[key] += self._counted.get(key) != begun
+            self._counted[key] = begun
 
     def _advance(self, time: int) -> None:
         ticks, self._at = time - self._at, time
         if self._asleep_since is not None or not ticks:
             return
         if self._interrupt:
-            self._charge(("interrupt", self._interrupt), ticks)
-        elif self._holder == self.task:
-            self._last = None
-        elif self._holder:
-            self._charge(("task", self.trace.task_name(self._holder)), ticks)
-        else:
-            self._charge(("idle", "waking up"), ticks)
+            self._charge(("interrupt", self._interrupt.name), ticks, self._interrupt.time)
+        elif self._holder != self.task:
+            task: Key = "task", self.trace.task_name(self._holder)
+            self._charge(task if self._holder else ("idle", "waking up"), ticks, self._switched_at)
 
     def _wake(self, time: int, name: str) -> None:
         if self._asleep_since is not None:
-            self._charge(("blocked", name), time - self._asleep_since)
+            self._charge(("blocked", name), time - self._asleep_since, time)
             self._before_waking = time, self.durations.copy(), self.times.copy()
         self._asleep_since = None
 
@@ -90,13 +96,14 @@ class Watched:
             if self._before_waking and cpu != self.last_cpu:
                 # Its old CPU's work is not to blame: it may never have queued there.
                 woken, self.durations, self.times = self._before_waking
-                self._charge(("idle", "waking up on another CPU"), time - woken)
+                self._charge(("idle", "waking up on another CPU"), time - woken, woken)
             self._before_waking = None
         elif self._holder == self.task and sleeps:
             self._asleep_since = time
         self.last_cpu, self._holder, self._interrupt = cpu, successor, None
+        self._switched_at = time
 
-    def see(self, row: tuple[int, int, int, int, int], interrupt: str | None) -> None:
+    def see(self, row: tuple[int, int, int, int, int], interrupt: Entry | None) -> None:
         """Take an event, with the interrupt that its CPU is in once it has happened."""
         time, cpu, kind, argument, task = row
         name, here = self.trace.name_of(kind), cpu == self.last_cpu
@@ -105,8 +112,8 @@ class Watched:
         elif name == "sched.WAKE":
             if argument == self.task:
                 self._advance(time)
-                waker = interrupt or (self.trace.task_name(task) if task else "an interrupt")
-                self._wake(time, f"asleep until woken by {waker}")
+                waker = self.trace.task_name(task) if task else "an interrupt"
+                self._wake(time, f"asleep until woken by {interrupt.name if interrupt else waker}")
         elif name in _SWITCHES:
             if here or argument == self.task > 0:
                 self._advance(time)
@@ -121,20 +128,20 @@ class Watched:
 
 
 def _interrupts(
-    trace: Trace, events: Events, stacks: dict[int, dict[str, str]]
-) -> list[str | None]:
+    trace: Trace, events: Events, stacks: dict[int, dict[str, Entry]]
+) -> list[Entry | None]:
     """Return the innermost interrupt after each event. `stacks` has each CPU's, by their sorts."""
     stems = {kind: trace.name_of(kind).rpartition("_")[0] for kind in trace.kinds(*_BOUNDS)}
     switches, gaps = set(trace.kinds(*_SWITCHES)), set(trace.kinds("trace.RESUMED"))
-    found: list[str | None] = []
-    for _, cpu, kind, argument, _ in events.rows():
+    found: list[Entry | None] = []
+    for time, cpu, kind, argument, _ in events.rows():
         stack = stacks[cpu]
         if stem := stems.get(kind):
             # None interrupts its own sort, so an entry too ends one whose exit is missing.
             while stem in stack:
                 stack.popitem()
             if entered := interrupt_name(trace, kind, argument):
-                stack[stem] = entered
+                stack[stem] = Entry(entered, time)
         elif kind in switches:
             stack.clear()
         elif kind in gaps:
@@ -146,7 +153,7 @@ def _interrupts(
 def follow(trace: Trace, watched: Sequence[Watched]) -> None:
     names = "sched.WAKE", "fault.USER", "fault.KERNEL", "trace.RESUMED", *_SWITCHES, *_BOUNDS
     telling = trace.kinds(*names)
-    stacks: dict[int, dict[str, str]] = defaultdict(dict)
+    stacks: dict[int, dict[str, Entry]] = defaultdict(dict)
     for batch in trace.batches():
         events = batch.where(np.isin(batch.kind, telling))
         inside = _interrupts(trace, events, stacks)

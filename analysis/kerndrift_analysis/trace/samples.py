@@ -50,6 +50,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     events: int
     lost: int
     whole: bool
+    cpus: int = 1
     has_kernel: bool
     """Whether switches or interrupts were recorded at all."""
     samples: int = 0
@@ -164,6 +165,7 @@ def summarise(trace: Trace, top: int = 10) -> Summary:
         events=trace.count,
         lost=trace.lost,
         whole=trace.whole,
+        cpus=trace.cpus,
         has_kernel=any(name.startswith(_INTERRUPTING) for name in named),
         counts=named,
         offsets=tuple(trace.offsets),

@@ -26,7 +26,17 @@ def _named(cause: Cause) -> str:
     return f"task {cause.name}" if cause.kind == "task" else cause.name
 
 
-def _why(sample: Sample, summary: Summary) -> Iterator[str]:
+def kind_of_figure(summary: Summary) -> str:
+    if summary.unit == "ns":
+        return ""
+    shared = (
+        " Emulated CPUs take turns on that one clock, so a length has what others ran meanwhile."
+    )
+    idling = "Figures are instructions. While the guest idles, its clock skips ahead and runs none."
+    return idling + shared * (summary.cpus > 1)
+
+
+def why(sample: Sample, summary: Summary) -> Iterator[str]:
     if sample.incomplete:
         yield f"unknown: events were lost {'meanwhile' if summary.whole else 'or cut off'}"
         return
@@ -34,7 +44,7 @@ def _why(sample: Sample, summary: Summary) -> Iterator[str]:
         times = f", {cause.times:,} times" * (cause.times > 1)
         yield f"{length(cause.duration, summary.unit)} {_named(cause)}{times}"
     if rest := sample.causes[_MOST_CAUSES:]:
-        yield f"{length(sum(c.duration for c in rest), summary.unit)} in {len(rest)} others"
+        yield f"{length(sum(c.duration for c in rest), summary.unit)} in {plural(len(rest), 'other')}"
     own = sample.duration - sum(cause.duration for cause in sample.causes)
     faults = f", with {plural(sample.faults, 'page fault')}" * bool(sample.faults)
     if summary.has_kernel:
@@ -65,10 +75,7 @@ def _cause_lines(summary: Summary) -> Iterator[str]:
 def lines(summary: Summary) -> Iterator[str]:
     unit = summary.unit
     yield f"{summary.title}: {summary.events:,} events, {summary.lost:,} lost"
-    if unit != "ns":
-        yield (
-            "Figures are instructions. While the guest idles, its clock skips ahead and runs none."
-        )
+    yield from filter(None, [kind_of_figure(summary)])
     if summary.samples:
         yield (
             f"{summary.samples:,} samples with a median of {length(summary.median, unit)}; "
@@ -78,7 +85,7 @@ def lines(summary: Summary) -> Iterator[str]:
             yield from ("", *_cause_lines(summary))
         rows = [("sample", "took", "x median", "of which" * summary.has_kernel)]
         for sample in summary.slowest:
-            first, *more = list(_why(sample, summary)) or [""]
+            first, *more = list(why(sample, summary)) or [""]
             ratio = figure(round(sample.duration / (summary.median or 1), 1))
             rows.append((str(sample.number), length(sample.duration, unit), ratio, first))
             rows += (("", "", "", line) for line in more)

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..base.text import printable
 from ..web import pages
+from . import summary_text
 from .reader import Events, Trace
 from .samples import Summary
 
@@ -46,6 +47,8 @@ def snapshot(trace: Trace, summary: Summary, events: Events, **more: object) -> 
     described = {kind: one.description for kind, one in trace.definitions.items()}
     facts = {
         "summary": summary,
+        "about": summary_text.kind_of_figure(summary),
+        "why": [list(summary_text.why(sample, summary)) for sample in summary.slowest],
         "count": len(events.time),
         "cpus": trace.cpus,
         "ticks": trace.ticks_per_unit,
