@@ -11,12 +11,13 @@ import interface
 import msgspec
 import pytest
 
-from kerndrift.nightly.ledger import Acceptance, Ledger
+from kerndrift.nightly.ledger import Acceptance
 from kerndrift.nightly.outbox import Announcement
 from kerndrift_analysis.formats import stored
 from kerndrift_analysis.formats.nights import Night
 from kerndrift_analysis.formats.profiles import ProfileFile
 from kerndrift_analysis.formats.records import FORMAT, Boot, Lock
+from kerndrift_analysis.history.regressions import Ledger
 from support.tool import ROOT, own_cache
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/names.txt"))

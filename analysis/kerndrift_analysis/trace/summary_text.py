@@ -29,9 +29,7 @@ def _named(cause: Cause) -> str:
 def kind_of_figure(summary: Summary) -> str:
     if summary.unit == "ns":
         return ""
-    shared = (
-        " Emulated CPUs take turns on that one clock, so a length has what others ran meanwhile."
-    )
+    shared = " The emulated CPUs take turns, so a length includes what the others ran meanwhile."
     idling = "Figures are instructions. While the guest idles, its clock skips ahead and runs none."
     return idling + shared * (summary.cpus > 1)
 

@@ -12,12 +12,14 @@ from kerndrift_analysis.base.files import write_json
 from kerndrift_analysis.base.text import shell_path
 from kerndrift_analysis.formats.nights import NIGHT_NAME, Night, folder_of
 from kerndrift_analysis.formats.runs import read_stored
+from kerndrift_analysis.history import regressions
+from kerndrift_analysis.history.regressions import Regression
 
 from ..host.progress import say
 from ..kernels.build.repo import Repo, open_repo
 from ..kernels.sources import git
 from . import ledger, night
-from .ledger import Acceptance, Regression
+from .ledger import Acceptance
 
 _SHORTEST = 6
 
@@ -25,7 +27,7 @@ _SHORTEST = 6
 def accept(history: Path, names: Sequence[str], note: str) -> None:
     if not night.names(history):
         raise InputError(f"{history} holds no nights. Name the history folder of a nightly plan.")
-    known = ledger.load(history).regressions
+    known = regressions.load(history).regressions
     blank = Acceptance(date=date.today().isoformat(), note=note)
     for one in [_acceptance(name, known, history, blank) for name in names]:
         write_json(history / ledger.ACCEPTED_FOLDER / f"{one.id or one.patch_id}.json", one)

@@ -12,6 +12,7 @@ from msgspec import structs
 from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.compare.verdicts import Cell, compare_run, of_aside, without_sharing
 from kerndrift_analysis.formats.records import Kernel
+from kerndrift_analysis.history.regressions import Effect, Ledger, Regression
 from kerndrift_analysis.search.bisection import Bisection, FoundStep
 
 from ..kernels import Options
@@ -24,7 +25,7 @@ from ..spec import configs
 from ..spec.plan import Plan
 from ..workloads import payload
 from . import following, ledger, night
-from .ledger import Effect, Ledger, Regression, id_of
+from .ledger import id_of
 from .suspects import NOT_REPRODUCED, Suspect, apparent
 
 FOLDER = "cases"

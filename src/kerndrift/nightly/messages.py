@@ -7,8 +7,8 @@ from pathlib import Path
 
 from kerndrift_analysis.base.text import figure, limited, operand, percent, printable, signed
 from kerndrift_analysis.compare.cell_text import SHARING_UNITS, in_what
+from kerndrift_analysis.history.regressions import Effect, Regression
 
-from .ledger import Effect, Regression
 from .outbox import Announcement
 
 _LISTED = 20

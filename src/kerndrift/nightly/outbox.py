@@ -22,11 +22,11 @@ from kerndrift_analysis.base.errors import InputError, WorkError
 from kerndrift_analysis.base.files import naming, write_json
 from kerndrift_analysis.formats.records import FORMAT
 from kerndrift_analysis.formats.runs import read_stored
+from kerndrift_analysis.history.regressions import Regression
 
 from ..host import cache
 from ..host.progress import say
 from ..spec.plan import Nightly
-from .ledger import Regression
 
 FOLDER = "announcements"
 

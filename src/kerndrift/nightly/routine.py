@@ -11,13 +11,14 @@ from kerndrift_analysis import history as histories
 from kerndrift_analysis.base.errors import InputError
 from kerndrift_analysis.formats.nights import NIGHTS_FOLDER, Night
 from kerndrift_analysis.formats.records import FORMAT
+from kerndrift_analysis.history import regressions
+from kerndrift_analysis.history.regressions import Effect, Ledger, Regression
 
 from ..host import locks
 from ..kernels import Options
 from ..spec.plan import Plan
 from . import following, ledger, messages, night, outbox
 from .investigation import Budget, Case, kernel_of
-from .ledger import Effect, Ledger, Regression
 from .outbox import Announcement
 from .suspects import Suspect, Suspects, apparent
 
@@ -130,9 +131,9 @@ class Routine:
             if new := [line for line in last.failures if night.kinds([line]) - old]:
                 self._announce_failures(last.name, new, measured=True)
 
-        known, settings = ledger.load(self._history), self._plan.nightly
+        known, settings = regressions.load(self._history), self._plan.nightly
         if _note_what_is_gone(known, last, settings.threshold / 100):
-            ledger.save(self._history, known)
+            regressions.save(self._history, known)
         accused = Suspects(nights, settings.threshold / 100, self._plan.margin / 100)
         by_name = {one.name: one for one in nights}
         # Steps come up again because a timed one that is cleared casts doubt on its neighbours.
@@ -179,7 +180,7 @@ class Routine:
                 known.settled[suspect.key] = case.outcomes.get(suspect.key, "undecided")
             else:
                 known.tries[suspect.key] = tries
-        ledger.save(self._history, known)
+        regressions.save(self._history, known)
 
     def _announce(self, regression: Regression) -> None:
         # Queued before the ledger is saved: after a kill between the two it is found again, under

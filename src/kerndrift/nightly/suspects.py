@@ -14,11 +14,12 @@ from kerndrift_analysis.compare import asides
 from kerndrift_analysis.formats.metrics import DECLARED
 from kerndrift_analysis.formats.nights import Measured, Night, Series
 from kerndrift_analysis.history.findings import Finding
+from kerndrift_analysis.history.regressions import Ledger
 from kerndrift_analysis.history.stretches import doubt_in, floor_in
 from kerndrift_analysis.stats.decide import Rule, decide
 
 from ..search.bisect.spaces import version_of
-from .ledger import Ledger, id_of
+from .ledger import id_of
 
 NOT_REPRODUCED = "not-reproduced"
 # Older steps are left to kerndrift history, so that lowering the threshold sets off no flood.

@@ -11,6 +11,8 @@ _FOLDER = Path(__file__).parent
 class Declaration(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     name: str = ""
     """By default that of its file."""
+    meaning: str = ""
+    """For a reader of the report."""
     unit: str
     external_unit: str = ""
     """For an app or a command, if that differs."""

@@ -8,6 +8,7 @@ import msgspec
 from kerndrift.host.progress import say
 from kerndrift.nightly import acceptance, ledger, messages
 from kerndrift_analysis.base.text import printable
+from kerndrift_analysis.history import regressions
 
 from ..common import print_json
 
@@ -24,7 +25,7 @@ def main(arguments: argparse.Namespace) -> int:
     acceptance.accept(history, arguments.names, arguments.note)
     accepted = ledger.acceptances(history)
     states = [
-        (one, any(a.covers(one) for a in accepted)) for one in ledger.load(history).regressions
+        (one, any(a.covers(one) for a in accepted)) for one in regressions.load(history).regressions
     ]
     if arguments.json:
         rows = [msgspec.structs.asdict(one) | {"accepted": state} for one, state in states]
