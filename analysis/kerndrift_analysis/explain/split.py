@@ -1,7 +1,8 @@
 """Modelled time split into work, costly events, misses, sharing and waiting, and by function."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
 from msgspec import Struct
 
@@ -11,7 +12,7 @@ from ..compare import modelled
 from ..compare.model import PARTS, can_model, cycles_of_one
 from ..compare.sides import Side
 from ..formats import profiles
-from ..formats.metrics import TRANSFERS
+from ..formats.metrics import TRANSFERS, WAITED
 from ..formats.models import INSTRUCTION, Model
 from . import calltree
 from .calltree import Call, Columns, Function
@@ -58,11 +59,34 @@ class Split(Struct, frozen=True, kw_only=True):
     """Without their callees. A thunk counts for the function that goes through it."""
 
 
-def _profile(side: Side, benchmark: str, place: int) -> profiles.Profile | None:
+def profile_of(
+    side: Side,
+    benchmark: str,
+    place: int,
+    read: Callable[[Path], dict[str, profiles.Profile]] = profiles.read_trees,
+) -> profiles.Profile | None:
+    """Return that of the boot at this place among the good results."""
     wanted = side.measured[benchmark].good[place]
     boot = next(boot for boot in side.boots if boot.result(benchmark) is wanted)
     path = side.run.artifact(boot, "profile")
-    return profiles.read_trees(path).get(benchmark) if path else None
+    return read(path).get(benchmark) if path else None
+
+
+def reader_of(line: profiles.Line) -> Function:
+    """Return the function that pays for a line's transfers."""
+    reader = line.readers[0].partition(" > ")[0] if line.readers else "[unknown]"
+    return calltree.function_of(reader, line.kind != "user")
+
+
+def by_node(tree: Columns, weights: _Amounts) -> dict[str, list[float]]:
+    """Return each part's nanoseconds at each place of a tree, leaving out its instructions."""
+    parts = {part: [0.0] * len(tree.parents) for part in PARTS}
+    terms = {name: (parts[_PART_OF.get(name, "work")], ns) for name, ns in weights.items() if ns}
+    for place, node in tree.sources:
+        for name, count in (*node.events.items(), *node.simulated.items(), (WAITED, node.waited)):
+            if count and (term := terms.get(name)):
+                term[0][place] += count * term[1]
+    return parts
 
 
 def _by_function(tree: Call, profile: profiles.Profile) -> dict[Function, _Amounts]:
@@ -73,8 +97,7 @@ def _by_function(tree: Call, profile: profiles.Profile) -> dict[Function, _Amoun
         for name, count in {INSTRUCTION: call.instructions, **call.events, **call.others}.items():
             own[name] += count
     for line in profile.lines:
-        reader = line.readers[0].partition(" > ")[0] if line.readers else "[unknown]"
-        found[calltree.function_of(reader, line.kind != "user")][TRANSFERS] += line.transfers
+        found[reader_of(line)][TRANSFERS] += line.transfers
     return found
 
 
@@ -120,7 +143,7 @@ def split(
     counts = [modelled.middle(model, own) for own in every]
     weights = {name: cycles_of_one(model, name) / model.ghz for name in counts[0] | counts[-1]}
     places = (own.index(one) for own, one in zip(every, counts, strict=True))
-    found = [_profile(side, benchmark, place) for side, place in zip(sides, places, strict=True)]
+    found = [profile_of(side, benchmark, place) for side, place in zip(sides, places, strict=True)]
     functions: list[FunctionTime] = []
     if len(known := [profile for profile in found if profile]) == len(sides):
         columns = list(map(Columns, known))

@@ -89,13 +89,20 @@ def _change(heat: Map, view: View, new: int, row: int) -> Change:
     )
 
 
+def _refutes(cell: Cell, earlier: Cell) -> bool:
+    """Whether an inconclusive cell leans the other way, and is clear of the earlier change."""
+    if not (cell.interval and earlier.interval) or (cell.change or 0) * (earlier.change or 0) >= 0:
+        return False
+    return cell.interval[1] < earlier.interval[0] or earlier.interval[1] < cell.interval[0]
+
+
 def _stretches(cells: Sequence[Cell], verdict: str) -> Iterator[tuple[list[int], int | None]]:
     """Yield the places of each unbroken stretch, and where it ended. A gap ends nothing."""
     stretch: list[int] = []
     for place, cell in enumerate(cells):
         if cell.verdict == verdict:
             stretch.append(place)
-        elif stretch and cell.verdict not in _UNDECIDED:
+        elif stretch and (cell.verdict not in _UNDECIDED or _refutes(cell, cells[stretch[-1]])):
             yield stretch, place
             stretch = []
     if stretch:
@@ -151,32 +158,43 @@ def heading(heat: Map, verdict: str) -> str:
     )
 
 
-def headline(heat: Map, slower: Sequence[Change]) -> str:
-    """Return the answer in a sentence. It never calls the undecided unchanged."""
+def headline(heat: Map, slower: Sequence[Change], briefly: bool = False) -> str:
+    """Return the answer in a sentence. It never calls the undecided unchanged.
+
+    `briefly` leaves the figures to the sentences that follow it on the page.
+    """
     cells = heat.views[0].comparison.comparisons
     if not cells:
         return f"{', '.join(heat.labels)}: measured, with nothing to compare"
     said = []
     if worst := _worst(cells, [WAITED]):
         size = size_of(worst.change or 0)
-        said.append(f"{worst.label} waits longer on {worst.new}, by {size} of its guest time")
+        more = f" on {worst.new}, by {size} of its guest time" * (not briefly)
+        said.append(f"{worst.label} waits longer{more}")
     if worst := _worst(cells, asides.SHARING):
         figures = f"{figure(worst.base_value or 0)} to {figure(worst.new_value or 0)}"
-        said.append(f"{worst.label} {claim('slower', worst.unit)} on {worst.new}, {figures}")
-    return "; ".join(said + [_of_the_work(heat, slower)] * bool(slower or not said))
+        more = f" on {worst.new}, {figures}" * (not briefly)
+        said.append(f"{worst.label} {claim('slower', worst.unit)}{more}")
+    work = [_of_the_work(heat, slower, briefly)] * bool(slower or not said)
+    return "; ".join(work + said if briefly else said + work)
 
 
-def _worst(cells: Sequence[Cell], metrics: Sequence[str]) -> Cell | None:
+def worst_aside(cells: Sequence[Cell], metrics: Sequence[str]) -> tuple[str, Cell] | None:
     worse = (
-        of_aside(cell, metric)
+        (metric, cell)
         for cell in cells
         for metric, aside in cell.asides(metrics).items()
         if aside.verdict == "slower"
     )
-    return max(worse, key=lambda cell: cell.change or 0, default=None)
+    return max(worse, key=lambda one: one[1].asides()[one[0]].change, default=None)
 
 
-def _of_the_work(heat: Map, slower: Sequence[Change]) -> str:
+def _worst(cells: Sequence[Cell], metrics: Sequence[str]) -> Cell | None:
+    found = worst_aside(cells, metrics)
+    return found and of_aside(found[1], found[0])
+
+
+def _of_the_work(heat: Map, slower: Sequence[Change], briefly: bool) -> str:
     cells, worse = heat.views[0].comparison.comparisons, heading(heat, "slower")
     got = f"got {worse}" if worse.startswith("slower") else f"took {worse}"
     lasting = [change for change in slower if change.until is None and not change.backwards]
@@ -184,11 +202,9 @@ def _of_the_work(heat: Map, slower: Sequence[Change]) -> str:
         worst, names = lasting[0], {change.cell.label for change in lasting}
         if any(change.cell.modelled and change.cell.modelled.decides for change in lasting):
             got += " or modelled time"
-        return (
-            f"{len(names)} of {plural(len(heat.benchmarks), 'benchmark')} {got}; "
-            f"{worst.cell.label} {worst.claim} "
-            f"on {heat.labels[worst.new]} than on {heat.labels[worst.base]}"
-        )
+        sides = f"on {heat.labels[worst.new]} than on {heat.labels[worst.base]}"
+        most = f"; {worst.cell.label} {worst.claim} {sides}" * (not briefly)
+        return f"{len(names)} of {plural(len(heat.benchmarks), 'benchmark')} {got}{most}"
     if slower and slower[0].backwards:
         worst = slower[0]
         return (

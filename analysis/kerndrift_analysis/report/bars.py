@@ -17,6 +17,7 @@ from .maps import Map
 class Bar(Struct, frozen=True, kw_only=True):
     benchmark: str
     kernel: str
+    unit: str | None
     change: float | None
     interval: tuple[float, float] | None
     modelled: float | None
@@ -61,6 +62,7 @@ def _of_cause(cause: Cause, found: list[costs.Cost]) -> Panel:
         Bar(
             benchmark=cost.benchmark,
             kernel=cost.kernel,
+            unit=cost.unit,
             change=cost.cost,
             interval=cost.interval,
             modelled=cost.modelled,
@@ -89,6 +91,7 @@ def _of_config(name: str, columns: list[Sequence[Cell]]) -> Panel:
         Bar(
             benchmark=cell.label,
             kernel=cell.base,
+            unit=cell.unit,
             change=cell.change,
             interval=cell.interval,
             modelled=costs.modelled_change(cell),

@@ -1,9 +1,7 @@
 """What a cell opens on, packed by benchmark."""
 
 import functools
-from collections import defaultdict
 from collections.abc import Callable, Sequence
-from itertools import count
 from pathlib import Path
 
 from msgspec import Struct
@@ -12,7 +10,7 @@ from ..base.errors import InputError
 from ..compare.lenses import Lens
 from ..compare.sides import Side
 from ..explain import lines
-from ..explain.calltree import Columns, Folds, Function, Symbols, folds, function_of, only_in
+from ..explain.calltree import Folds, Symbols, is_thunk, only_in
 from ..explain.explanation import counters, middle_first
 from ..explain.lines import LineChange
 from ..formats import profiles
@@ -21,20 +19,10 @@ from ..formats.profiles import Line, Profile
 from ..formats.records import Result
 from .levels import Figures, figures
 from .maps import Map
+from .trees import Tree, Trees, middle_counts
 
 _MOST_CURVES = 5
 _MOST_LINES = 12
-
-
-class Tree(Struct, frozen=True):
-    """The middle boot's profile, as columns."""
-
-    parents: list[int]
-    functions: list[int]
-    instructions: list[int]
-    events: list[tuple[int, dict[str, int]]]
-    ranges: dict[int, tuple[int, int]]
-    """By function, where the seeds disagree: its least and most instructions."""
 
 
 class Measured(Struct, frozen=True, kw_only=True):
@@ -44,39 +32,22 @@ class Measured(Struct, frozen=True, kw_only=True):
     curve_unit: str
     counters: dict[str, float]
     operations: int
-    tree: Tree | None
+    counts: dict[str, float]
+    """All that the model weighs, of the boot whose modelled time is the middle one."""
+    trees: dict[str, Tree]
+    """By metric."""
 
 
 class Benchmark(Struct):
     functions: list[tuple[str, bool]] = []
-    """Each with whether it is the kernel's."""
+    """Each with whether it is a thunk."""
     sides: list[Measured] = []
-    folds: dict[str, tuple[Folds, Folds]] = {}
-    """By pair of sides with different kernels."""
+    folds: dict[str, dict[str, tuple[Folds, Folds]]] = {}
+    """By pair of sides with different kernels, and by metric."""
     only_in: dict[str, list[list[int]]] = {}
     """By pair of sides: the functions that only the one kernel has, and only the other."""
     lines: dict[str, tuple[LineChange, ...]] = {}
     """By pair of sides, or by side: the cache lines that move most."""
-
-
-def _totals(profile: Profile) -> dict[Function, int]:
-    totals: dict[Function, int] = defaultdict(int)
-    for node in profile.nodes:
-        totals[function_of(node.function, node.in_kernel)] += node.instructions
-    return totals
-
-
-def _tree(tree: Columns, ranked: list[Profile], numbers: dict[Function, int]) -> Tree:
-    ranges = {}
-    if others := [profile for profile in ranked[1:] if profile.nodes != ranked[0].nodes]:
-        seeds = [_totals(profile) for profile in (ranked[0], *others)]
-        for function, _ in sorted({i for other in seeds for i in other.items() ^ seeds[0].items()}):
-            counts = [totals.get(function, 0) for totals in seeds]
-            ranges[numbers[function]] = min(counts), max(counts)
-    events = [(place, node.events) for place, node in tree.sources if node.events]
-    return Tree(
-        tree.parents, [numbers[f] for f in tree.functions], tree.instructions, events, ranges
-    )
 
 
 def _curves(results: list[Result]) -> tuple[list[Sequence[float]], str]:
@@ -94,17 +65,19 @@ def _curves(results: list[Result]) -> tuple[list[Sequence[float]], str]:
     return list(halved), drawn[0].unit if drawn else ""
 
 
-def _measured(side: Side, name: str, lenses: Sequence[Lens], tree: Tree | None) -> Measured:
+def _measured(side: Side, name: str, lenses: Sequence[Lens], trees: dict[str, Tree]) -> Measured:
     results = side.results(name)
     good = [result for result in results if result.status == "ok"]
     curves, unit = _curves(good)
+    middle = middle_counts(lenses[0].model, side, name)
     return Measured(
         figures={lens.name: found for lens in lenses if (found := figures(results, lens))},
         curves=curves,
         curve_unit=unit,
         counters=counters(good),
         operations=max((result.batch for result in good), default=1),
-        tree=tree,
+        counts={term: n for term, n in middle[1].items() if n} if middle else {},
+        trees=trees,
     )
 
 
@@ -132,33 +105,25 @@ def details(
             return {}
 
     found = {name: Benchmark() for name in heat.benchmarks}
-    numbers: dict[str, dict[Function, int]] = {n: defaultdict(count().__next__) for n in found}
-    columns: dict[str, dict[int, Columns]] = {name: {} for name in found}
+    trees = {name: Trees(name, heat.lenses[0].model) for name in found}
     moving: dict[str, dict[int, Sequence[Line]]] = {name: {} for name in found}
     for place, side in enumerate(heat.sides):
         read_once = functools.cache(read)
         for name, benchmark in found.items():
-            tree = None
+            own = {}
             if ranked := middle_first(side, name, read_once):
                 if TRANSFERS in side.measured[name].metrics:
                     moving[name][place] = ranked[0].lines
-                columns[name][place] = Columns(ranked[0])
-                tree = _tree(columns[name][place], ranked, numbers[name])
-                columns[name][place].sources.clear()  # All sides' nodes would take a gigabyte.
-            benchmark.sides.append(_measured(side, name, heat.lenses, tree))
-    ran = {function.name for own in numbers.values() for function in own}
+                own = trees[name].add(place, side, ranked, read_once)
+            benchmark.sides.append(_measured(side, name, heat.lenses, own))
+    ran = {function.name for one in trees.values() for function in one.numbers}
     for a, b in dict.fromkeys(pair for view in heat.views for pair in view.pairs) if ran else ():
         one, other = (names & ran for names in symbols(heat.sides[a], heat.sides[b]))
         sole = only_in(one, other), only_in(other, one)
-        for name, trees in columns.items() if any(sole) else ():
-            if a in trees and b in trees:
-                both = folds(trees[a], trees[b], sole[0]), folds(trees[b], trees[a], sole[1])
-                found[name].folds[f"{a}-{b}"] = both
-                found[name].only_in[f"{a}-{b}"] = [
-                    [numbers[name][f] for f in trees[side].totals if f.in_kernel and f.name in own]
-                    for side, own in zip((a, b), sole, strict=True)
-                ]
+        for name, benchmark in found.items() if any(sole) else ():
+            pair = f"{a}-{b}"
+            benchmark.folds[pair], benchmark.only_in[pair] = trees[name].inlining(a, b, sole)
     for name, benchmark in found.items():
         benchmark.lines = _lines(heat, moving[name])
-        benchmark.functions = [(str(function), function.in_kernel) for function in numbers[name]]
+        benchmark.functions = [(str(one), is_thunk(one)) for one in trees[name].numbers]
     return list(found.values()), notes

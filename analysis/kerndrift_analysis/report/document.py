@@ -1,8 +1,9 @@
 """A report's contents, whatever its format."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 from msgspec import Struct
 
@@ -32,11 +33,9 @@ from .maps import Map
 class Command(Struct, frozen=True):
     """A command for two sides, with a gap for the benchmark. Its parts are quoted for a shell."""
 
-    title: str
+    verb: Literal["bisect", "run", "explain"]
     before: str
     after: str
-    boots: bool = True
-    """Whether it measures, and so needs the benchmark's own flags."""
 
 
 class Words(Struct, frozen=True):
@@ -44,6 +43,7 @@ class Words(Struct, frozen=True):
 
     name: str
     flags: str
+    """For a command that measures."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +56,10 @@ class Context:
     symbols: Callable[[Side, Side], tuple[Symbols, Symbols]]
     commands: Callable[[Side, Side], list[Command]]
     words: Callable[[Run, str], Words]
+    metric_flags: Callable[[Run, Sequence[str]], dict[str, dict[str, str]]]
+    """Returns, by a command's verb and by metric, what makes it give that. It may lack one."""
+    summary: Callable[[Run, str], str]
+    """Returns what a benchmark does, if that is known."""
     repeat: Callable[[Run], list[str]]
     """Returns the command that measures it again, if there is one."""
 
@@ -127,8 +131,8 @@ class Sheet:
         pairs = [(heat.sides[base], heat.sides[new]) for base, new in view.pairs]
         return series.patches(pairs, view.comparison.comparisons)
 
-    def headline(self) -> str:
-        return answer.headline(self.map, self.slower)
+    def headline(self, briefly: bool = False) -> str:
+        return answer.headline(self.map, self.slower, briefly)
 
     def unfinished(self) -> list[str]:
         return [
@@ -275,7 +279,12 @@ def build(
     _check_baseline(baseline, found, {name for own in names.values() for name in own})
     machines = maps.side_by_side(several, model)
     past = (
-        trends.views(title, nights, baseline if baseline in names[title] else None, also)
+        [
+            replace(view, source=title)
+            for view in trends.views(
+                title, nights, baseline if baseline in names[title] else None, also
+            )
+        ]
         for title, nights in histories.items()
     )
     # A report opens on its first, which must not be quieter than one behind it.

@@ -173,6 +173,15 @@ def functions(found: Explanation | None) -> Iterator[Block]:
         yield Block("Where it slept, in guest ns:", [*explanation_text.sleep_lines(found.sleeps)])
 
 
+def explained(sheet: Sheet, cell: Cell, base: int, new: int) -> Explanation | None:
+    pair = sheet.map.sides[base], sheet.map.sides[new]
+    # A damaged profile costs a report its functions, and no verdict.
+    with suppress(InputError):
+        symbols = sheet.context.symbols(*pair)
+        return explain(cell, *pair, sheet.context.model, [None, None], symbols)[0]
+    return None
+
+
 def explanation(sheet: Sheet) -> Explanation | None:
     view = sheet.map.views[0]
     cell = leading(sheet) or next(
@@ -180,11 +189,7 @@ def explanation(sheet: Sheet) -> Explanation | None:
     )
     for new, (base, cells) in view.columns.items():
         if cell and any(cell is other for other in cells):
-            pair = sheet.map.sides[base], sheet.map.sides[new]
-            # A damaged profile costs a report its functions, and no verdict.
-            with suppress(InputError):
-                symbols = sheet.context.symbols(*pair)
-                return explain(cell, *pair, sheet.context.model, [None, None], symbols)[0]
+            return explained(sheet, cell, base, new)
     return None
 
 

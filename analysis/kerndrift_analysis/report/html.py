@@ -7,38 +7,25 @@ from functools import partial
 from ..base import parallel
 from ..base.text import figure, percent
 from ..compare import overheads_table, series
-from ..compare.model import cycles_of_one
+from ..compare.model import PARTS, cycles_of_one
+from ..compare.modelled import term_in_words
 from ..compare.sides import Side
-from ..compare.verdicts_table import own_mark
-from ..formats.metrics import EVENTS
+from ..formats.metrics import MODELLED
+from ..formats.models import Model
 from ..web import pages
-from . import details, marks, settings
+from . import details, lead, marks, settings, views
 from .document import Report, Sheet, machine
-from .levels import level
-from .maps import PREVIOUS, Map, View
+from .maps import PREVIOUS, Map
 
 _SCRIPTS = (
-    *("dom", "charts", "calltree", "flame", "heatmap", "cell", "costs", "machines", "history"),
-    *("workers", "report"),
+    *("figures", "dom", "address", "fitting", "navigation", "charts", "heatmap", "changes"),
+    *("calltree", "flame", "verdict", "functions", "commands", "cell", "drawer"),
+    *("costs", "machines", "history", "workers", "report"),
 )
 _WORTH_FORKING = 200
 
 _Packed = tuple[dict[str, str], list[str]]
 """Data for the page by name, and notes on what could not be read."""
-
-
-def _view(heat: Map, view: View) -> dict[str, object]:
-    lens = heat.lens(view.metric)
-    columns: list[dict[str, object]] = []
-    for place, side in enumerate(heat.sides):
-        if place in view.columns:
-            base, cells = view.columns[place]
-            looks = [(own_mark(cell), marks.shade(cell)) for cell in cells]
-            columns.append({"base": base, "cells": cells, "looks": looks})
-        else:
-            levels = [level(side, benchmark, lens) for benchmark in heat.benchmarks]
-            columns.append({"base": None, "cells": [], "looks": levels})
-    return {"columns": columns, "units": view.units()}
 
 
 def _side(side: Side, label: str, short: str, compiler: str) -> dict[str, object]:
@@ -61,7 +48,9 @@ def _rows(sheet: Sheet, key: str) -> _Packed:
 
 
 def _views(heat: Map, key: str, numbers: list[int]) -> _Packed:
-    return {f"{key}-view-{n}": pages.packed(_view(heat, heat.views[n])) for n in numbers}, []
+    return {
+        f"{key}-view-{n}": pages.packed(views.columns(heat, heat.views[n])) for n in numbers
+    }, []
 
 
 def _aside(sheet: Sheet, key: str) -> Iterator[Callable[[], _Packed]]:
@@ -82,10 +71,14 @@ def _sheet(sheet: Sheet, key: str, blobs: dict[str, str]) -> object:
     heat, context = sheet.map, sheet.context
     blobs |= _views(heat, key, _answering(heat))[0]
     pairs = dict.fromkeys(pair for view in heat.views for pair in view.pairs)
+    stored = (name for side in heat.sides for own in side.measured.values() for name in own.metrics)
+    metrics = dict.fromkeys([MODELLED, *stored, *(lens.name for lens in heat.lenses)])
     made_of = {
         "options": settings.options(sheet.subjects),
         "words": [sheet.words(benchmark) for benchmark in heat.benchmarks],
         "commands": {f"{a}-{b}": context.commands(heat.sides[a], heat.sides[b]) for a, b in pairs},
+        "summaries": [context.summary(heat.sides[-1].run, name) for name in heat.benchmarks],
+        "metricFlags": context.metric_flags(heat.sides[-1].run, list(metrics)),
     }
     blobs[f"{key}-settings"] = pages.packed(made_of)
     return {
@@ -96,10 +89,24 @@ def _sheet(sheet: Sheet, key: str, blobs: dict[str, str]) -> object:
         "sides": list(map(_side, heat.sides, heat.labels, heat.short_labels(), heat.compilers)),
         "series": heat.series,
         "views": [{"baseline": view.baseline, "metric": view.metric} for view in heat.views],
+        "metrics": views.offers(heat),
         "allBaselines": heat.all_baselines,
         "timelines": sheet.timelines,
         "operations": sheet.curves if key.startswith("s") else [],
         "panels": sheet.panels if key.startswith("s") else [],
+    }
+
+
+def _terms(model: Model) -> dict[str, object]:
+    """Return what the model weighs: its part, its name in words, and the nanoseconds of one."""
+    return {
+        name: {
+            "part": part,
+            "words": term_in_words(name),
+            "ns": cycles_of_one(model, name) / model.ghz,
+        }
+        for part, names in PARTS.items()
+        for name in names
     }
 
 
@@ -109,7 +116,8 @@ def _tally(sheet: Sheet) -> str:
     return ", ".join(f"{n:,} {kind.replace('-', ' ')}" for kind, n in kinds.most_common())
 
 
-def _blobs(report: Report) -> _Packed:
+def _blobs(report: Report) -> tuple[dict[str, str], list[str], list[list[str]]]:
+    """Return the data, the notes, and each sheet's first sentences, made while the rest is."""
     sheets = {f"s{n}": sheet for n, sheet in enumerate(report.sheets)}
     machines = {f"m{n}": sheet for n, sheet in enumerate(report.machines)}
     every = sheets | machines
@@ -126,23 +134,24 @@ def _blobs(report: Report) -> _Packed:
             "histories": [found.title for found in report.histories],
             "notes": report.notes,
             "legend": marks.legend(),
-            "weights": {name: cycles_of_one(model, name) for name in EVENTS} if model else {},
+            "model": _terms(model) if model else {},
         }
+        leads = [lead.of_sheet(sheet, not report.search) for sheet in report.sheets]
         for packed, unread in results:
             blobs |= packed
             notes += unread
     for number, found in enumerate(report.histories):
         blobs[f"history-{number}"] = pages.packed({"nights": found.nights, "trends": found.trends})
-    return blobs | {"report": pages.packed(contents)}, notes
+    return blobs | {"report": pages.packed(contents)}, notes, leads
 
 
 def page(report: Report) -> str:
-    blobs, notes = _blobs(report)
+    blobs, notes, leads = _blobs(report)
     return pages.render(
         "report.html",
         title=report.headline(),
         scripts=_SCRIPTS,
-        styles=("page", "report"),
+        styles=("page", "report", "heatmap", "cell"),
         blobs=blobs,
         report=report,
         notes=tuple(dict.fromkeys(notes)),
@@ -150,6 +159,8 @@ def page(report: Report) -> str:
         shade=marks.shade,
         overhead_marks=overheads_table.marks,
         tally=_tally,
+        leads=leads,
+        lead_of_history=lead.of_history,
         patch_lines=series.lines,
         in_words=lambda found: [one.in_words() for one in found],
         percent=percent,

@@ -24,6 +24,7 @@ class Curve(Struct, frozen=True):
 class Operation(Struct, frozen=True):
     name: str
     unit: str
+    metric: str
     curves: list[Curve]
     parameter: str = "Workers"
     by_size: bool = False
@@ -55,7 +56,8 @@ def _by_size(heat: Map, name: str, rows: list[tuple[int, Task]]) -> Iterator[Ope
         if points and all(value for _, value, _ in points):
             curves[unit].append(Curve(place, points))
     parameter = (rows[0][1].size_unit or "size").capitalize()
-    return (Operation(name, unit, own, parameter, by_size=True) for unit, own in curves.items())
+    for unit, drawn in curves.items():
+        yield Operation(name, unit, heat.lenses[0].name, drawn, parameter, by_size=True)
 
 
 def operations(heat: Map) -> list[Operation]:
@@ -72,5 +74,5 @@ def operations(heat: Map) -> list[Operation]:
         for metric in ("rate", TRANSFERS):
             each = (Curve(n, _points(side, own, metric)) for n, side in enumerate(heat.sides))
             if curves := [curve for curve in each if curve.points]:
-                found.append(Operation(name, DECLARED[metric].unit, curves))
+                found.append(Operation(name, DECLARED[metric].unit, metric, curves))
     return found

@@ -10,11 +10,13 @@ from msgspec import Struct
 from .. import history
 from ..base.text import plural
 from ..compare.cell_text import claim
+from ..explain.explanation import Explanation
 from ..formats.metrics import MODELLED, MODELLED_NS
 from ..formats.nights import Night
 from ..history import stretches
 from ..history.findings import Finding, History
 from ..history.modelled import in_modelled_time, models_of
+from ..history.regressions import Regression
 
 
 class Line(Struct, frozen=True):
@@ -43,6 +45,20 @@ class Trends:
     failures: tuple[str, ...]
     """Of the latest night."""
     timed: bool
+    source: str = ""
+    """The title of its history, which may have several views."""
+    culprit: tuple[Regression, Explanation | None] | None = None
+    """What the nights have found behind the leading finding."""
+
+    def leading(self) -> Finding | None:
+        """Return the largest finding of the benchmark that the headline names."""
+        worst = {(t.series, t.label, t.unit) for t in self.history.totals[:1] if t.change > 0}
+        own = (f for f in self.history.findings if (f.series, f.label, f.unit) in worst)
+        return max(
+            (f for f in own if f.kind != "machine" and f.night > self.history.baseline),
+            key=lambda f: f.change,
+            default=None,
+        )
 
     def worst(self) -> float:
         return max((total.change for total in self.history.totals), default=0)

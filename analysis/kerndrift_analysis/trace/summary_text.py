@@ -29,7 +29,7 @@ def _named(cause: Cause) -> str:
 def kind_of_figure(summary: Summary) -> str:
     if summary.unit == "ns":
         return ""
-    shared = " The emulated CPUs take turns, so a length includes what the others ran meanwhile."
+    shared = " Its CPUs take turns, so a length includes what the others ran meanwhile."
     idling = "Figures are instructions. While the guest idles, its clock skips ahead and runs none."
     return idling + shared * (summary.cpus > 1)
 
@@ -42,7 +42,8 @@ def why(sample: Sample, summary: Summary) -> Iterator[str]:
         times = f", {cause.times:,} times" * (cause.times > 1)
         yield f"{length(cause.duration, summary.unit)} {_named(cause)}{times}"
     if rest := sample.causes[_MOST_CAUSES:]:
-        yield f"{length(sum(c.duration for c in rest), summary.unit)} in {plural(len(rest), 'other')}"
+        took = length(sum(cause.duration for cause in rest), summary.unit)
+        yield f"{took} in {plural(len(rest), 'other')}"
     own = sample.duration - sum(cause.duration for cause in sample.causes)
     faults = f", with {plural(sample.faults, 'page fault')}" * bool(sample.faults)
     if summary.has_kernel:

@@ -15,7 +15,10 @@ from .samples import Summary
 
 NAME = "timeline.html"
 MOST_EVENTS = 2_000_000
-_SCRIPTS = "dom", "events", "tracks", "lanes", "gestures", "eventlist", "filters", "userscript"
+_SCRIPTS = (
+    *("figures", "dom", "address", "fitting", "events", "tracks", "lanes", "tips", "gestures"),
+    *("eventlist", "filters", "slowest", "userscript", "scriptbox"),
+)
 
 
 def joined(batches: list[Events]) -> Events:

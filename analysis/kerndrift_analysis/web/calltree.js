@@ -5,9 +5,11 @@ function increase(counts, key, amount) {
   counts.set(key, (counts.get(key) ?? 0) + amount);
 }
 
-/** A function on one call path. `own` and `events` leave out its callees. */
+/** A function on one call path. `own`, `parts` and `events` leave out its callees. */
 export class Call {
   own = 0;
+  /** How `own` divides among the parts of the model. @type {Map<string, number>} */
+  parts = new Map();
   /** @type {Map<string, number>} */
   events = new Map();
   /** @type {Map<number, Call>} */
@@ -26,10 +28,10 @@ export class Call {
     return found;
   }
 
-  /** @param {number} instructions @param {Iterable<[string, number]>} events */
-  take(instructions, events) {
-    this.own += instructions;
-    for (const [name, count] of events) increase(this.events, name, count);
+  /** @param {string} part @param {number} amount */
+  take(part, amount) {
+    this.own += amount;
+    increase(this.parts, part, amount);
   }
 
   /** @param {Call[]} found @returns {Call[]} All beneath this one, callers first. */
@@ -49,8 +51,9 @@ export class Call {
   }
 }
 
-/** @param {Tree} tree @param {Folds} folds */
-export function callsOf(tree, folds = {}) {
+/** @param {Tree} tree @param {Folds} folds
+ * @param {number} weight What an instruction amounts to. */
+export function callsOf(tree, folds = {}, weight = 1) {
   const root = new Call();
   // For each node: where its callees hang, and where its own figures go.
   const [above, calls] = [[root], [root]];
@@ -60,10 +63,15 @@ export function callsOf(tree, folds = {}) {
     const whole = place in folds && moved === tree.instructions[place];
     calls.push(whole ? parent : parent.callee(tree.functions[place]));
     above.push(place in folds ? parent : calls[place]);
-    parent.take(moved, []);
-    calls[place].take(tree.instructions[place] - moved, []);
+    parent.take("work", moved * weight);
+    calls[place].take("work", (tree.instructions[place] - moved) * weight);
   }
-  for (const [place, events] of tree.events) calls[place].take(0, Object.entries(events));
+  for (const [part, amounts] of Object.entries(tree.times ?? {})) {
+    for (const [place, ns] of amounts.entries()) calls[place].take(part, ns);
+  }
+  for (const [place, events] of tree.events ?? []) {
+    for (const [name, count] of Object.entries(events)) increase(calls[place].events, name, count);
+  }
   return root;
 }
 
@@ -76,7 +84,7 @@ function inlinedInto(tree, folds, host) {
 }
 
 /** @param {Call[]} roots @param {Functions} functions */
-function eventChanges(roots, functions) {
+export function eventChanges(roots, functions) {
   /** @type {Map<string, { name: string, counts: number[], sites: Map<string, number> }>} */
   const events = new Map();
   roots.forEach((root, side) => {
@@ -93,26 +101,39 @@ function eventChanges(roots, functions) {
   return [...events.values()];
 }
 
-/** @param {Tree} base @param {Tree} fresh @param {Row} data @param {string} pair */
-export function difference(base, fresh, data, pair) {
-  const [functions, folds] = [data.functions, data.folds[pair] ?? [{}, {}]];
-  /** @param {number} id */
-  const label = (id) => {
-    const side = (data.only_in[pair] ?? []).findIndex((own) => own.includes(id));
-    return functions[id][0] + (side < 0 ? "" : ` (only in ${side ? "new" : "base"})`);
-  };
-  const trees = [callsOf(base), callsOf(fresh)];
-  const roots = [callsOf(base, folds[0]), callsOf(fresh, folds[1])];
-  const [asRun, totals] = [trees, roots].map((both) => both.map((tree) => tree.byFunction()));
-  const rows = [...new Set([...totals[0].keys(), ...totals[1].keys()])].map((id) => {
-    const [before, after] = totals.map((total) => total.get(id) ?? 0);
-    const [old, recent] = [base, fresh].map(
-      (tree, side) => tree.ranges[id] ?? Array(2).fill(asRun[side].get(id) ?? 0),
+/** Return each function's instructions on two sides.
+ * @param {Tree[]} trees @param {Folds[]} folds @param {Call[]} roots @returns {FunctionRow[]} */
+export function countedRows(trees, folds, roots) {
+  const asRun = trees.map((tree) => callsOf(tree).byFunction());
+  const totals = roots.map((root) => root.byFunction());
+  return [...new Set(totals.flatMap((own) => [...own.keys()]))].map((id) => {
+    const [old, recent] = trees.map(
+      (tree, side) => tree.ranges?.[id] ?? Array(2).fill(asRun[side].get(id) ?? 0),
     );
-    const inlined = [base, fresh].flatMap((tree, n) => inlinedInto(tree, folds[n], id).map(label));
+    const inlined = trees.flatMap((tree, side) => inlinedInto(tree, folds[side], id));
     const varies = !(old[1] < recent[0] || recent[1] < old[0] || inlined.length);
-    return { name: label(id), before, after, delta: after - before, varies, inlined };
+    return { id, amounts: totals.map((own) => own.get(id) ?? 0), varies, inlined };
   });
-  rows.sort((a, b) => Math.abs(b.delta) - Math.abs(a.delta) || b.after - a.after);
-  return { roots, rows: rows.filter((row) => row.delta), events: eventChanges(roots, functions) };
+}
+
+/** Return each function's modelled time on two sides. A thunk's is its caller's.
+ * @param {Call[]} roots @param {Functions} functions @returns {FunctionRow[]} */
+export function modelledRows(roots, functions) {
+  /** @type {Map<number, { amounts: number[], parts: Map<string, number> }>} */
+  const rows = new Map();
+  roots.forEach((root, side) => {
+    for (const call of root.beneath()) {
+      let owner = call;
+      while (owner.caller && functions[owner.id][1]) owner = owner.caller;
+      const { id } = owner.caller ? owner : call;
+      const row = rows.get(id) ?? { amounts: [0, 0], parts: new Map() };
+      row.amounts[side] += call.own;
+      for (const [part, ns] of call.parts) increase(row.parts, part, side ? ns : -ns);
+      rows.set(id, row);
+    }
+  });
+  return [...rows].map(([id, { amounts, parts }]) => {
+    const [part] = [...parts].reduce((a, b) => (Math.abs(b[1]) > Math.abs(a[1]) ? b : a), ["", 0]);
+    return { id, amounts, part, varies: false, inlined: [] };
+  });
 }

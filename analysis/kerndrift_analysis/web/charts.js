@@ -1,5 +1,9 @@
 // Axes, lines and dots, drawn at the width that they are shown at.
-import { figure, svg } from "./dom.js";
+import { fill, html, svg, widthOf } from "./dom.js";
+import { exact, shortened } from "./figures.js";
+import { fitted } from "./fitting.js";
+
+const [LONGEST_LABEL, MARGIN] = [170, 12];
 
 /** @param {number} low @param {number} high @returns {number[]} Round values that span both. */
 function ticksBetween(low, high) {
@@ -9,7 +13,7 @@ function ticksBetween(low, high) {
   // A hair below zero is not worth a whole step of the axis.
   const first = Math.floor(low / step + (high > 0 ? 0.05 : 0));
   const count = Math.max(1, Math.ceil(high / step) - first) + 1;
-  return Array.from({ length: count }, (_, n) => Number(((first + n) * step).toPrecision(12)));
+  return Array.from({ length: count }, (_, n) => Number(((first + n) * step).toPrecision(14)));
 }
 
 /** @param {number} low @param {number} high */
@@ -22,62 +26,67 @@ function ticksByRatio(low, high) {
   return ticks.filter((_, n) => !(ticks[n + 1] <= low) && !(ticks[n - 1] >= high));
 }
 
-/** @param {string} text @param {number} most */
-function clipped(text, most) {
-  return text.length > most ? `…${text.slice(1 - most)}` : text;
+/** Names of variants differ at their ends, so their first parts go first. @param {string} text */
+function axisLabel(text) {
+  const fits = (/** @type {string} */ part) => widthOf(part) <= LONGEST_LABEL;
+  const starts = [...text.matchAll(/[:/@ ]|,(?=\D)/g)].map((found) => found.index + 1);
+  const ends = [text, ...starts.map((start) => `…${text.slice(start)}`)];
+  return ends.find(fits) ?? shortened(ends[ends.length - 1], fits);
 }
 
 export class Chart {
+  /** What can be read off it. @type {{ x: number, y: number, text: string }[]} */
+  readings = [];
+
   /**
    * @param {object} plan
-   * @param {string} plan.title For screen readers.
    * @param {number} plan.width
    * @param {number} plan.height Of the plot, without the labels.
    * @param {string[]} plan.labels One for each place along the x axis.
    * @param {number[]} plan.values All that the y axis must hold.
-   * @param {boolean} [plan.everyLabel] Slant the labels, and do not thin them out.
-   * @param {boolean} [plan.sparse] The labels are mostly empty, and need no thinning out.
+   * @param {boolean} [plan.everyLabel] Slant the labels before thinning them out.
    * @param {boolean} [plan.byRatio]
-   * @param {(value: number) => string} [plan.format]
    */
-  constructor(plan) {
-    const { title, width, height, labels, values, everyLabel, byRatio, format = figure } = plan;
+  constructor({ width, height, labels: names, values, everyLabel, byRatio }) {
     const low = values.reduce((a, b) => Math.min(a, b));
     const high = values.reduce((a, b) => Math.max(a, b));
     const ticks = byRatio ? ticksByRatio(low, high) : ticksBetween(low, high);
+    if (ticks.length < 2) ticks.push(ticks[0] * 2);
     const scale = byRatio ? Math.log : (/** @type {number} */ value) => value;
     const [bottom, top] = [scale(ticks[0]), scale(ticks[ticks.length - 1])];
-    const left = Math.max(56, ...ticks.map((tick) => format(tick).length * 7 + 10));
-    const longest = Math.min(24, Math.max(...labels.map((label) => label.length))) * 6.6 + 8;
-    this.slot = (width - left - 12) / labels.length;
+    const labels = names.map(axisLabel);
+    const longest = Math.max(...labels.map(widthOf));
+    let left = Math.max(48, ...ticks.map((tick) => widthOf(exact(tick)) + 10));
+    const slanted = everyLabel && longest + 8 > (width - left - MARGIN) / labels.length;
+    if (slanted) left = Math.max(left, longest / 2 + 10);
+    this.slot = (width - left - MARGIN) / labels.length;
     this.top = 16;
     this.bottom = this.top + height;
     this.x = (/** @type {number} */ place) => left + (place + 0.5) * this.slot;
     this.y = (/** @type {number} */ value) =>
       this.bottom - ((scale(value) - bottom) / (top - bottom)) * height;
 
-    const slanted = everyLabel && longest > this.slot;
-    const whole = this.bottom + (slanted ? longest * 0.87 + 10 : 22);
-    this.element = svg("svg", { width, height: whole, role: "img", "aria-label": title });
+    const whole = this.bottom + (slanted ? longest * 0.87 + 18 : 22);
+    this.element = svg("svg", { width, height: whole, role: "img" });
     for (const tick of ticks) {
       const y = this.y(tick);
-      this.add("line", { class: "grid", x1: left, x2: width - 12, y1: y, y2: y });
-      this.text(format(tick), { x: left - 6, y: y + 4, "text-anchor": "end" });
+      this.add("line", { class: "grid", x1: left, x2: width - MARGIN, y1: y, y2: y });
+      this.text(exact(tick), { class: "tick", x: left - 6, y: y + 4, "text-anchor": "end" });
     }
-    const stride = Math.ceil((slanted ? 11 : longest + 10 * Number(!everyLabel)) / this.slot);
+    let free = 0;
     labels.forEach((label, place) => {
-      const [x, y] = [this.x(place), this.bottom + (slanted ? 10 : 15)];
-      const cramped = place % stride || (!slanted && x + label.length * 3.3 > width);
-      if (!label || (cramped && !plan.sparse)) return;
+      const [half, y] = [slanted ? 7 : widthOf(label) / 2 + 4, this.bottom + (slanted ? 10 : 15)];
+      const x = Math.min(this.x(place), width - half);
+      if (!label || x - half < free) return;
+      free = x + half;
       const turn = slanted ? `rotate(-60 ${x + 3} ${y})` : undefined;
-      const anchor = slanted ? "end" : "middle";
-      this.text(clipped(label, 24), { x, y, transform: turn, "text-anchor": anchor });
+      this.text(label, { x, y, transform: turn, "text-anchor": slanted ? "end" : "middle" });
     });
   }
 
   /** @param {string} tag @param {import("./dom.js").Attributes} attributes */
-  add(tag, attributes, tip = "") {
-    this.element.append(svg(tag, attributes, tip && svg("title", {}, tip)));
+  add(tag, attributes) {
+    this.element.append(svg(tag, attributes));
   }
 
   /** @param {string} text @param {import("./dom.js").Attributes} attributes */
@@ -91,8 +100,55 @@ export class Chart {
     this.add("polyline", { class: `stroke ${look}`, points: pairs.join(" ") });
   }
 
-  /** @param {number} place @param {number} value @param {string} look @param {string} tip */
-  dot(place, value, look, tip, r = 3) {
-    this.add("circle", { class: `dot ${look}`, cx: this.x(place), cy: this.y(value), r }, tip);
+  /** @param {number} place @param {number} value @param {string} look */
+  dot(place, value, look, r = 3) {
+    this.add("circle", { class: `dot ${look}`, cx: this.x(place), cy: this.y(value), r });
   }
+
+  /** @param {number} place @param {number} value @param {string} text */
+  reads(place, value, text) {
+    this.readings.push({ x: this.x(place), y: this.y(value), text });
+  }
+}
+
+/** Return a chart with one reading beneath it, which a pointer or the arrow keys choose.
+ * @param {string} title @param {(width: number) => Chart} draw
+ * @param {number} chosen The reading to start with, by default the last. */
+export function readable(title, draw, chosen = Infinity) {
+  const [plot, said] = [html("div"), html("p", { class: "reading", "aria-live": "polite" })];
+  const ring = svg("ellipse", { class: "stroke", rx: 6, ry: 6 });
+  const about = `${title}: the left and right arrow keys read its figures`;
+  const box = html("div", { class: "chart", tabindex: 0, role: "group", "aria-label": about });
+  /** @type {Chart["readings"]} */
+  let readings = [];
+  /** @param {number} place */
+  const read = (place) => {
+    if (!readings.length) return;
+    chosen = Math.max(0, Math.min(readings.length - 1, place));
+    said.textContent = readings[chosen].text;
+    ring.setAttribute("transform", `translate(${readings[chosen].x} ${readings[chosen].y})`);
+  };
+  /** @param {PointerEvent} event */
+  const point = ({ clientX, clientY }) => {
+    const { left, top } = plot.getBoundingClientRect();
+    const gaps = readings.map(({ x, y }) => Math.hypot(left + x - clientX, top + y - clientY));
+    read(gaps.indexOf(gaps.reduce((a, b) => Math.min(a, b), Infinity)));
+  };
+  plot.addEventListener("pointerdown", point);
+  plot.addEventListener("pointermove", point);
+  box.addEventListener("keydown", (event) => {
+    const step = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity }[event.key];
+    if (!step || event.altKey) return;
+    event.preventDefault();
+    read(chosen + step);
+  });
+  box.append(plot, said);
+  return fitted(box, (width) => {
+    const chart = draw(width);
+    readings = chart.readings;
+    chart.element.setAttribute("aria-label", title);
+    chart.element.append(ring);
+    fill(plot, chart.element);
+    read(chosen);
+  });
 }

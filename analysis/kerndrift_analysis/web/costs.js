@@ -1,66 +1,66 @@
 // What each config costs, benchmark by benchmark.
-import { Chart } from "./charts.js";
-import { html, listing, percent, quiet } from "./dom.js";
+import { breakable, html, listing, quiet } from "./dom.js";
+import { percent } from "./figures.js";
 
-const NARROWEST_BAR = 13;
-
-/** @param {Bar} bar */
-function barInWords(bar) {
+/** @param {Bar} bar @param {boolean} withUnit */
+function barInWords({ kernel, unit, verdict, interval, modelled, reason }, withUnit) {
   const facts = [
-    `${bar.benchmark} on ${bar.kernel}`,
-    bar.change === null ? "no figure" : `${percent(bar.change)}, ${bar.verdict}`,
-    bar.interval && `interval ${bar.interval.map(percent).join(" to ")}`,
-    bar.modelled !== null && `${percent(bar.modelled)} in modelled time`,
-    bar.reason,
+    `${withUnit ? `in ${unit} ` : ""}on ${kernel}`,
+    interval && `interval ${interval.map(percent).join(" to ")}`,
+    modelled !== null && `${percent(modelled)} in modelled time`,
+    [verdict === "inconclusive" && verdict, reason].filter(Boolean).join(": "),
   ];
-  return facts.filter(Boolean).join("\n");
+  return facts.filter(Boolean).join("; ");
 }
 
-/** @param {Panel} panel @param {number} room */
-function barChart({ title, bars }, room) {
-  const values = [0, ...bars.flatMap((bar) => [bar.change ?? 0, bar.modelled ?? 0])];
-  const labels = bars.map((bar) => bar.benchmark);
-  const width = Math.max(Math.min(room, 160 + 60 * bars.length), 70 + NARROWEST_BAR * bars.length);
-  const shape = { width, height: 100, format: percent, everyLabel: true };
-  const chart = new Chart({ title, labels, values, ...shape });
-  bars.forEach((bar, place) => {
-    const [x, zero, tip] = [chart.x(place), chart.y(0), barInWords(bar)];
-    if (bar.change === null || bar.verdict === "inconclusive") {
-      const y = Math.min(zero, chart.y(bar.change ?? 0)) - 3;
-      chart.text(bar.change === null ? "×" : "?", { x, y, "text-anchor": "middle" });
-    }
-    const end = chart.y(bar.change ?? 0);
-    const look = ["slower", "faster"].includes(bar.verdict) ? `dot as-${bar.verdict}` : "hollow";
-    const box = { x: x - chart.slot * 0.35, width: chart.slot * 0.7 };
-    const height = bar.change === null ? 0 : Math.max(1, Math.abs(end - zero));
-    chart.add("rect", { class: look, ...box, y: Math.min(zero, end), height });
-    if (bar.modelled !== null) {
-      chart.add("path", { class: "dot", d: `M${x - 4} ${chart.y(bar.modelled)}l4 -4l4 4l-4 4z` });
-    }
-    const whole = { y: chart.top, height: chart.bottom - chart.top };
-    chart.add("rect", { ...box, ...whole, fill: "transparent" }, tip);
+/** @param {Panel} panel */
+function barTable({ bars, unit }) {
+  const sizeOf = (/** @type {Bar} */ bar) => bar.change ?? 0;
+  const drawn = bars.filter((bar) => bar.change !== null && bar.verdict !== "unchanged");
+  drawn.sort((a, b) => sizeOf(b) - sizeOf(a));
+  const [low, high] = [Math.min, Math.max].map((end) => end(0, ...drawn.map(sizeOf)));
+  const share = (/** @type {number} */ size) => `${(size / (high - low || 1)) * 100}%`;
+  const rows = drawn.map((bar) => {
+    const [change, isOpen] = [sizeOf(bar), bar.verdict === "inconclusive"];
+    const style = `margin-left:${share(Math.min(0, change) - low)};width:${share(Math.abs(change))}`;
+    return html(
+      "tr",
+      {},
+      html("th", { scope: "row" }, breakable(bar.benchmark)),
+      html("td", { class: "figure" }, percent(change), isOpen && "?"),
+      html("td", { class: "bar" }, html("div", { class: `as-${bar.verdict}`, style })),
+      html("td", { class: "quiet" }, barInWords(bar, bar.unit !== unit)),
+    );
   });
-  return html("div", { class: "scroll" }, chart.element);
+  const same = bars.filter((bar) => bar.verdict === "unchanged").map((bar) => bar.benchmark);
+  const lacking = bars.filter((bar) => bar.change === null);
+  return [
+    html("table", { class: "bars" }, html("tbody", {}, rows)),
+    same.length > 0 && quiet(`Unchanged: ${same.join(", ")}.`),
+    ...[...Map.groupBy(lacking, (bar) => bar.reason)].map(([reason, own]) =>
+      quiet(`No figure for ${own.map((bar) => bar.benchmark).join(", ")}: ${reason}`),
+    ),
+  ];
 }
 
-/** @param {Sheet[]} sheets @param {number} width */
-export function costsPage(sheets, width) {
+/** @param {Sheet[]} sheets */
+export function costsPage(sheets) {
   const shown = sheets.filter((sheet) => sheet.panels.length);
   const about =
-    "Each bar is the most that it is on any kernel, and each panel has its own scale. " +
-    "◆ is the change in modelled time, ? is inconclusive and × has no figure.";
+    "Each figure is the most that it is on any kernel: + is worse, and ? is inconclusive. " +
+    "Each table's bars have their own scale.";
   const parts = shown.flatMap(({ title, panels }) => {
     const idle = panels.filter((panel) => panel.absence);
     const rows = idle.map((panel) => [panel.title, panel.absence]);
     const drawn = panels.filter((panel) => !panel.absence);
+    const where = shown.length > 1 ? `, in ${title}` : "";
     return [
-      shown.length > 1 && html("h2", {}, title),
       ...drawn.flatMap((panel) => [
-        html("h3", {}, panel.title),
+        html("h2", {}, panel.title, where),
         quiet(`In ${panel.unit}: ${panel.meaning}.`),
-        barChart(panel, width),
+        ...barTable(panel),
       ]),
-      idle.length > 0 && html("h2", {}, "No cost was shown"),
+      idle.length > 0 && html("h2", {}, "No cost was shown", where),
       idle.length > 0 && listing(["What", "Why"], rows),
     ];
   });

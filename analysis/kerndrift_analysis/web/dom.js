@@ -57,19 +57,47 @@ export function choice(label, options, chosen, act) {
   return html("label", {}, `${label} `, select);
 }
 
+/** Return a name that may break where its parts meet, and so need not within a number.
+ * @param {string} name */
+export function breakable(name) {
+  const parts = name.split(/(?<=[:/_]|,(?=\D))|(?=[=@#])/);
+  return html(
+    "span",
+    {},
+    parts.flatMap((part, n) => [n > 0 && html("wbr"), part]),
+  );
+}
+
 /** @param {string[]} headings @param {Child[][]} rows
- * @param {number[]} figures The columns that are aligned to the right. */
-export function listing(headings, rows, figures = []) {
+ * @param {number[]} figures The columns that are aligned to the right.
+ * @param {Child[]} [total] A last row that sums the others up. */
+export function listing(headings, rows, figures = [], total = undefined) {
   /** @param {"th" | "td"} tag @param {Child[]} row */
-  const line = (tag, row) =>
-    html(
-      "tr",
-      {},
-      row.map((text, n) => html(tag, { class: figures.includes(n) ? "figure" : undefined }, text)),
-    );
+  const line = (tag, row) => {
+    const cells = row.map((text, n) => {
+      const look = figures.includes(n) ? "figure" : undefined;
+      return html(tag, { class: look, "data-label": headings[n] }, text);
+    });
+    return html("tr", {}, cells);
+  };
   const lines = rows.map((row) => line("td", row));
   const parts = [html("thead", {}, line("th", headings)), html("tbody", {}, lines)];
-  return html("div", { class: "scroll" }, html("table", { class: "list" }, parts));
+  const foot = total && html("tfoot", {}, line("td", total));
+  return html("div", { class: "fitted" }, html("table", { class: "list" }, parts, foot));
+}
+
+/** @param {string} text */
+export function subheading(text) {
+  return html("h3", {}, text);
+}
+
+export const SMALL_FONT = "11px system-ui, sans-serif";
+const ruler = /** @type {CanvasRenderingContext2D} */ (html("canvas").getContext("2d"));
+ruler.font = SMALL_FONT;
+
+/** Return the pixels that a label of a chart takes. @param {string} text */
+export function widthOf(text) {
+  return ruler.measureText(text).width;
 }
 
 /** @param {string} name */
@@ -89,30 +117,6 @@ export function blob(name) {
   const found = unpackedSoFar.get(name) ?? unpacked(name).json();
   unpackedSoFar.set(name, found);
   return found;
-}
-
-const WHOLE = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
-
-/** @param {number} value */
-export function figure(value) {
-  if (value && Math.abs(value) < 0.995) {
-    return Math.abs(value) >= 0.005 ? value.toFixed(2) : value.toPrecision(1);
-  }
-  return Math.abs(value) >= 99.95 || Number.isInteger(value)
-    ? WHOLE.format(value)
-    : value.toFixed(1);
-}
-
-/** @param {number} value */
-export function signed(value) {
-  return (value > 0 ? "+" : "") + figure(value);
-}
-
-/** @param {number} change */
-export function percent(change) {
-  const size = Math.abs(change) * 100;
-  const text = size >= 9.95 ? WHOLE.format(size) : String(Number(size.toPrecision(2)));
-  return size ? `${change > 0 ? "+" : "-"}${text}%` : "0%";
 }
 
 byId("theme").addEventListener("click", () => {

@@ -1,8 +1,9 @@
 // The list of events. Only the rows in sight exist.
-import { byId, figure, fill, html } from "./dom.js";
+import { byId, fill, html } from "./dom.js";
 import { detailOf, firstPlace, taskName } from "./events.js";
+import { figure } from "./figures.js";
 
-const [LINE, LINES] = [22, 12];
+const LINES = 12;
 // Browsers cut off taller elements, so a long list scrolls by more than a row for each row's height.
 const TALLEST = 8e6;
 
@@ -12,8 +13,10 @@ export function eventList(choose) {
   /** @type {{ scene: Scene, view: Stretch, chosen: number }} */
   let now;
   let [top, scrolledTo] = [0, 0];
+  // On a narrow screen a row has two lines.
+  const line = () => byId("rows").clientHeight / LINES;
   const lastTop = () => Math.max(0, now.scene.listed.length - LINES);
-  const range = () => Math.min(TALLEST, lastTop() * LINE);
+  const range = () => Math.min(TALLEST, lastTop() * line());
   /** @param {number} event */
   const placeOf = (event) =>
     firstPlace(now.scene.listed.length, (n) => now.scene.listed[n] >= event);
@@ -45,7 +48,9 @@ export function eventList(choose) {
       );
     });
     fill(byId("rows"), rows);
-    box.setAttribute("aria-activedescendant", now.chosen < 0 ? "" : `event-${now.chosen}`);
+    if (byId(`event-${now.chosen}`))
+      box.setAttribute("aria-activedescendant", `event-${now.chosen}`);
+    else box.removeAttribute("aria-activedescendant");
   }
 
   box.addEventListener("scroll", () => {
@@ -55,8 +60,8 @@ export function eventList(choose) {
     drawRows();
   });
   byId("rows").addEventListener("click", (event) => {
-    const line = Math.floor((event.clientY - byId("rows").getBoundingClientRect().top) / LINE);
-    if (top + line < now.scene.listed.length) choose(now.scene.listed[top + line]);
+    const row = Math.floor((event.clientY - byId("rows").getBoundingClientRect().top) / line());
+    if (top + row < now.scene.listed.length) choose(now.scene.listed[top + row]);
   });
   box.addEventListener("keydown", (event) => {
     const { listed } = now.scene;
@@ -75,6 +80,8 @@ export function eventList(choose) {
     now = { scene, view, chosen };
     const { listed, trace } = scene;
     const place = placeOf(chosen);
+    const widest = figure(Math.round(trace.time.at(-1) ?? 0)).length;
+    byId("events").style.setProperty("--time", `${Math.max(widest + 1, 9)}ch`);
     if (seek === "view") top = firstPlace(listed.length, (n) => trace.time[listed[n]] >= view.from);
     if (seek === "chosen" && (place < top || place >= top + LINES)) top = place - LINES / 2;
     top = Math.max(0, Math.min(lastTop(), seek === "end" ? Infinity : top));

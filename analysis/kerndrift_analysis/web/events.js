@@ -1,5 +1,5 @@
 // A trace's events as columns, the words for them, and which belong together.
-import { figure } from "./dom.js";
+import { exact, figure, rounded } from "./figures.js";
 
 export const ROLE = {
   other: 0,
@@ -56,6 +56,8 @@ export function detailOf(trace, event) {
     case "sched.WAKE":
     case "sched.FORK":
       return taskName(trace, argument);
+    case "ipi.SEND":
+      return `to CPU ${argument}`;
     case "syscall.ENTER":
       return trace.names.syscall?.[argument] ?? "";
     case "syscall.EXIT":
@@ -71,10 +73,11 @@ export function detailOf(trace, event) {
 
 /** A count stays a count. @param {number} value @param {string} unit */
 export function lengthText(value, unit) {
-  if (unit !== "ns") return `${figure(Math.round(value))} ${unit}`;
-  const power = [3, 2, 1].find((n) => value >= 0.9995 * 1000 ** n) ?? 0;
-  const name = ["ns", "µs", "ms", "s"][power];
-  return `${Number((value / 1000 ** power).toPrecision(3))} ${name}`;
+  if (unit !== "ns") return `${figure(rounded(value, 0))} ${unit}`;
+  const power = [3, 2, 1].find((n) => value >= 1000 ** n) ?? 0;
+  const scaled = value / 1000 ** power;
+  const digits = power ? Number(scaled < 100) + Number(scaled < 10) : 0;
+  return `${exact(rounded(scaled, digits))} ${["ns", "µs", "ms", "s"][power]}`;
 }
 
 /** Return each kind's `ROLE`. @param {TraceFacts} trace */

@@ -1,6 +1,7 @@
 // The four filters. Each is a default with exceptions, so what a live trace adds follows the default.
 import { button, byId, fill, html, quiet } from "./dom.js";
 import { taskName } from "./events.js";
+import { figure } from "./figures.js";
 
 const MOST_CHOICES = 200;
 
@@ -15,10 +16,9 @@ const OFFERS = {
 
 /** @param {string} title @param {() => TraceFacts} current @param {() => void} changed */
 function oneFilter(title, current, changed) {
-  const exceptions = new Set();
-  let usually = true;
+  let [usually, exceptions] = [true, new Set()];
   const allows = (/** @type {string | number} */ value) => usually !== exceptions.has(value);
-  const [heading, boxes] = [html("summary", {}, `${title}: all`), html("div")];
+  const [heading, boxes] = [html("summary"), html("div")];
   const search = html("input", {
     type: "search",
     placeholder: "Find",
@@ -27,47 +27,71 @@ function oneFilter(title, current, changed) {
   const tell = () => {
     const state = exceptions.size ? `${usually ? "all but" : "only"} ${exceptions.size}` : "";
     heading.textContent = `${title}: ${state || (usually ? "all" : "none")}`;
-    heading.classList.toggle("alarm", !usually || exceptions.size > 0);
+    heading.classList.toggle("narrowed", !usually || exceptions.size > 0);
+  };
+  const found = () =>
+    [...new Map(OFFERS[title](current()))].filter(([, text]) =>
+      text.toLowerCase().includes(search.value.trim().toLowerCase()),
+    );
+  /** @param {(string | number)[]} values @param {boolean} on */
+  const turn = (values, on) => {
+    for (const value of values) exceptions[on === usually ? "delete" : "add"](value);
+    tell();
     changed();
   };
   const offer = () => {
-    const wanted = search.value.toLowerCase();
-    const found = [...new Map(OFFERS[title](current()))].filter(([, text]) =>
-      text.toLowerCase().includes(wanted),
-    );
-    const labels = found.slice(0, MOST_CHOICES).map(([value, text]) => {
+    const offered = found();
+    const labels = offered.slice(0, MOST_CHOICES).map(([value, text]) => {
       const box = html("input", { type: "checkbox", checked: allows(value) ? "" : undefined });
-      box.addEventListener("change", () => {
-        if (!exceptions.delete(value)) exceptions.add(value);
-        tell();
-      });
+      box.addEventListener("change", () => turn([value], box.checked));
       return html("label", {}, box, ` ${text}`);
     });
-    const more = found.length - labels.length;
-    fill(boxes, labels, more > 0 && quiet(`Type a name to find ${more} more.`));
+    const more = offered.length - labels.length;
+    fill(boxes, labels, more > 0 && quiet(`Type a name to find ${figure(more)} more.`));
   };
   const every = (/** @type {boolean} */ on) => () => {
-    usually = on;
-    exceptions.clear();
+    if (!search.value.trim()) [usually, exceptions] = [on, new Set()];
+    turn(
+      found().map(([value]) => value),
+      on,
+    );
     offer();
-    tell();
   };
-  const parts = [button("All", every(true)), button("None", every(false)), search, boxes];
-  const panel = html("div", { class: "choices" }, parts);
+  const tools = html("div", {}, search, button("All", every(true)), button("None", every(false)));
+  const panel = html("div", { class: "choices" }, tools, boxes);
   const details = html("details", { name: "filter", id: `filter-${title}` }, heading, panel);
   details.addEventListener("toggle", () => details.open && offer());
   search.addEventListener("input", offer);
-  addEventListener("pointerdown", (event) => {
-    if (!event.composedPath().includes(details)) details.open = false;
-  });
+  for (const kind of ["pointerdown", "focusin"]) {
+    addEventListener(kind, (event) => {
+      if (!event.composedPath().includes(details)) details.open = false;
+    });
+  }
   details.addEventListener("keydown", (event) => {
-    if (event.key === "Escape") details.open = false;
+    if (event.key !== "Escape") return;
+    details.open = false;
+    heading.focus();
   });
   byId("filters").append(details);
-  return allows;
+  return {
+    allows,
+    /** As the address has it: `only` or `but`, and a line for each exception. */
+    written: () =>
+      usually && !exceptions.size
+        ? undefined
+        : [usually ? "but" : "only", ...exceptions].join("\n"),
+    /** @param {string | null} written */
+    read(written) {
+      const [mode, ...texts] = (written ?? "but").split("\n");
+      const values = ["CPU", "Task"].includes(title) ? texts.map(Number) : texts;
+      [usually, exceptions] = [mode !== "only", new Set(/** @type {unknown[]} */ (values))];
+      tell();
+      if (details.open) offer();
+    },
+  };
 }
 
 /** @param {() => TraceFacts} current @param {() => void} changed */
 export function makeFilters(current, changed) {
-  return Object.fromEntries(Object.keys(OFFERS).map((t) => [t, oneFilter(t, current, changed)]));
+  return Object.keys(OFFERS).map((title) => ({ title, ...oneFilter(title, current, changed) }));
 }

@@ -1,9 +1,19 @@
 // Benchmarks by variants, over the timeline of known causes.
-import { html } from "./dom.js";
+import { breakable, html } from "./dom.js";
+import { fitted } from "./fitting.js";
 
 const LONGEST_LEVEL_HEADING = 8;
 /** @type {Record<string, [number, number]>} */
-const MOVES = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
+const MOVES = {
+  ArrowUp: [-1, 0],
+  ArrowDown: [1, 0],
+  ArrowLeft: [0, -1],
+  ArrowRight: [0, 1],
+  PageUp: [-10, 0],
+  PageDown: [10, 0],
+  Home: [0, -Infinity],
+  End: [0, Infinity],
+};
 
 /** @param {Contents["legend"]} entries */
 export function legendOf(entries) {
@@ -11,75 +21,132 @@ export function legendOf(entries) {
   return html("div", { class: "legend" }, chips);
 }
 
-/** @param {Sheet} sheet @param {boolean} everyCause */
-function timelineOf(sheet, everyCause) {
-  const shown = sheet.timelines.filter(
-    (line) => everyCause || (line.states.includes("on") && line.states.includes("off")),
-  );
-  const rows = shown.map((line) => {
-    const cells = line.states.map((state, n) => {
-      const look = state === line.costs_when ? "present" : "quiet";
-      const title = `${state}: ${line.evidence[n]}`;
-      return html("td", { class: look, title, "aria-label": state }, state === "unknown" && "?");
-    });
-    return html("tr", {}, html("th", { scope: "row", title: line.title }, line.title), cells);
-  });
-  const heading = html("tr", {}, html("th", {}, "Known causes"));
-  return rows.length > 0 && html("tbody", { class: "timeline" }, heading, rows);
+/** @param {string} name @param {HTMLElement[]} cells */
+function namedRow(name, cells) {
+  return html("tr", {}, html("th", { scope: "row" }, breakable(name)), cells);
 }
 
-/** @param {Sheet} sheet @param {View} view @param {boolean} everyCause
+/** @param {Sheet["timelines"][0]} line */
+function causeCells(line) {
+  return line.states.map((state) => {
+    const look = state === line.costs_when ? "present" : "quiet";
+    return html("td", { class: look, "aria-label": state }, state === "unknown" && "?");
+  });
+}
+
+/** Keep a column's text out of sight while the names or the edge would cut it.
+ * @param {HTMLElement} box @param {HTMLTableElement} table */
+function wholeColumns(box, table) {
+  const [corner, ...headings] = table.rows[0].cells;
+  const update = () => {
+    const from = corner.getBoundingClientRect().right;
+    const to = box.getBoundingClientRect().left + box.clientWidth;
+    const spans = headings.map((heading) => heading.getBoundingClientRect());
+    spans.forEach(({ left, right }, n) => {
+      const cut = [from, to].some((edge) => left < edge - 1 && right > edge + 1);
+      if (cut === headings[n].classList.contains("cut")) return;
+      for (const row of table.rows) row.cells[n + 1]?.classList.toggle("cut", cut);
+    });
+  };
+  box.addEventListener("scroll", update);
+  return fitted(box, () => {
+    box.style.scrollPadding = `${(table.tHead?.offsetHeight ?? 0) + 4}px 4px 4px ${corner.offsetWidth + 6}px`;
+    update();
+  });
+}
+
+/** One cell is in the order of Tab, and the arrow keys move that.
+ * @param {HTMLElement} table @param {HTMLElement[][]} grid
+ * @param {(row: number, column: number) => void} reached
+ * @param {(row: number, column: number) => void} open */
+function followKeys(table, grid, reached, open) {
+  let [row, column] = [0, 0];
+  /** @param {EventTarget | null} target */
+  const reach = (target) => {
+    const cell = /** @type {Element} */ (target).closest("td");
+    const found = cell ? grid.findIndex((cells) => cells.includes(cell)) : -1;
+    if (!cell || found < 0) return false;
+    grid[row][column].removeAttribute("tabindex");
+    grid[row][column].classList.remove("chosen");
+    [row, column] = [found, grid[found].indexOf(cell)];
+    cell.tabIndex = 0;
+    cell.classList.add("chosen");
+    cell.focus({ preventScroll: true });
+    cell.scrollIntoView({ block: "nearest", inline: "nearest" });
+    reached(row, column);
+    return true;
+  };
+  grid[0]?.[0]?.setAttribute("tabindex", "0");
+  // A click must end on the cell that it began on, so only the keyboard's focus scrolls.
+  table.addEventListener("focusin", ({ target }) => {
+    if (/** @type {Element} */ (target).matches(":focus-visible")) reach(target);
+  });
+  table.addEventListener("click", ({ target }) => reach(target) && open(row, column));
+  table.addEventListener("keydown", (event) => {
+    const move = MOVES[event.key];
+    if (event.altKey || !(move || ["Enter", " "].includes(event.key))) return;
+    event.preventDefault();
+    if (!move) return reach(event.target) && open(row, column);
+    /** @template T @param {T[]} list @param {number} place */
+    const near = (list, place) => list[Math.max(0, Math.min(list.length - 1, place))];
+    return reach(near(near(grid, row + move[0]), column + move[1]));
+  });
+}
+
+/** @param {Sheet} sheet @param {Column[]} view @param {boolean} everyCause
  * @param {(row: number, column: number) => void} open */
 export function heatMap(sheet, view, everyCause, open) {
-  const headings = sheet.sides.map((side) =>
-    html(
-      "th",
-      { scope: "col", title: `${side.label}\n${side.release}` },
-      html("span", {}, side.short),
-    ),
-  );
   const grid = sheet.benchmarks.map((_, row) =>
-    view.columns.map(({ looks }, column) => {
-      const [text, shade] = looks[row];
-      const tabindex = row || column ? -1 : 0;
-      return html("td", { class: shade, tabindex, "data-row": row, "data-column": column }, text);
+    view.map(({ looks }, column) => {
+      const [text, shade, note] = looks[row];
+      const place = { "data-row": row, "data-column": column };
+      return html("td", { class: shade, ...place }, text, note && html("small", {}, ` ${note}`));
     }),
   );
-  const rows = sheet.benchmarks.map((name, row) =>
-    html("tr", {}, html("th", { scope: "row", title: name }, name), grid[row]),
+  const causes = sheet.timelines.filter(
+    (line) => everyCause || (line.states.includes("on") && line.states.includes("off")),
   );
+  const states = causes.map(causeCells);
   const crowded = sheet.sides.length > 5 || sheet.sides.some((side) => side.short.length > 40);
   const upright = crowded && sheet.sides.some((side) => side.short.length > LONGEST_LEVEL_HEADING);
+  /** @param {string} name @param {string[]} texts */
+  const headings = (name, texts) => {
+    const cells = texts.map((text) => html(text ? "th" : "td", {}, breakable(text)));
+    return html("tr", { class: name.toLowerCase() }, html("th", {}, name), cells);
+  };
+  const [names, units] = [sheet.sides.map((side) => side.short), view.map((one) => one.unit)];
+  const rows = sheet.benchmarks.map((name, row) => namedRow(name, grid[row]));
+  const causeRows = causes.map((line, n) => namedRow(line.title, states[n]));
   const table = html(
     "table",
-    { class: upright ? "heat upright" : "heat" },
-    html("thead", {}, html("tr", {}, html("th"), headings)),
+    { class: upright ? "heat upright" : "heat", role: "grid", "aria-label": "Heat map" },
+    html("thead", {}, headings("Variant", names), headings("Unit", units)),
     html("tbody", {}, rows),
-    timelineOf(sheet, everyCause),
+    causes.length > 0 &&
+      html("tbody", { class: "timeline" }, namedRow("Known causes", []), causeRows),
   );
-
-  /** @template {"click" | "keydown" | "mouseover"} K @param {K} kind
-   * @param {(row: number, column: number, event: HTMLElementEventMap[K]) => void} act */
-  function onCell(kind, act) {
-    table.addEventListener(kind, (event) => {
-      const { row, column } = /** @type {HTMLElement} */ (event.target).dataset;
-      if (row) act(Number(row), Number(column), event);
-    });
-  }
-  onCell("click", (row, column) => open(row, column));
-  onCell("keydown", (row, column, event) => {
-    const move = MOVES[event.key];
-    if (move) grid[row + move[0]]?.[column + move[1]]?.focus();
-    else if (event.key === "Enter") open(row, column);
-    else return;
-    event.preventDefault();
+  const hint = "A bar marks where a known cause costs something. Choose one for the evidence.";
+  const evidence = html("p", { class: "reading", "aria-live": "polite" }, hint);
+  /** @param {number} row @param {number} column */
+  const tell = (row, column) => {
+    const line = causes[row - grid.length];
+    if (!line) return;
+    const where = `${line.title} on ${sheet.sides[column].label}`;
+    evidence.textContent = `${where} is ${line.states[column]}: ${line.evidence[column]}`;
+  };
+  followKeys(table, [...grid, ...states], tell, (row, column) => {
+    if (row < grid.length) open(row, column);
   });
-  onCell("mouseover", (row, column) => {
-    const { base, cells, looks } = view.columns[column];
+  table.addEventListener("mouseover", ({ target }) => {
+    const cell = /** @type {HTMLElement} */ (target);
+    if (!cell.dataset.row) return;
+    const [row, column] = [cell.dataset.row, cell.dataset.column].map(Number);
+    const { base, cells, looks } = view[column];
     const against = base === null ? "" : ` against ${sheet.sides[base].label}`;
-    const said = cells[row] ? [cells[row].verdict, cells[row].reason] : [looks[row][2]];
+    const said = cells[row] ? [cells[row].verdict, cells[row].reason] : [looks[row][3]];
     const where = `${sheet.benchmarks[row]} on ${sheet.sides[column].label}${against}`;
-    grid[row][column].title = [where, ...said].filter(Boolean).join("\n");
+    cell.title = [where, ...said].filter(Boolean).join("\n");
   });
-  return { grid, element: html("div", { class: "scroll" }, table) };
+  const box = wholeColumns(html("div", { class: "map" }, table), table);
+  return { grid, element: html("div", {}, box, causes.length > 0 && evidence) };
 }

@@ -1,13 +1,34 @@
 // Each benchmark night by night, with its change points.
-import { Chart } from "./charts.js";
-import { figure, fill, html, percent, quiet } from "./dom.js";
+import { Chart, readable } from "./charts.js";
+import { fill, html, quiet, widthOf } from "./dom.js";
+import { figure, percent } from "./figures.js";
 
 const MOST_NIGHTS_WITH_DOTS = 90;
 
+/** @param {Chart} chart @param {Trend["findings"]} findings @param {string[]} nights
+ * @param {number} width */
+function markFindings(chart, findings, nights, width) {
+  let taken = 0;
+  for (const { kind, night, change, verdict } of findings) {
+    const x = chart.x(nights.indexOf(night));
+    const look = `change-point stroke as-${kind === "machine" ? kind : verdict}`;
+    const dashes = kind === "step" ? "" : " dashed";
+    chart.add("line", { class: look + dashes, x1: x, x2: x, y1: chart.top, y2: chart.bottom });
+    const text = `${kind} ${percent(change)}`;
+    const start = Math.min(
+      Math.max(x - widthOf(text) / 2, chart.x(-0.5)),
+      width - widthOf(text) - 2,
+    );
+    if (start < taken) continue;
+    chart.text(text, { x: start, y: chart.top - 4 });
+    taken = start + widthOf(text) + 6;
+  }
+}
+
 /** @param {Trend} trend @param {string[]} nights @param {number} width */
-function nightChart({ benchmark, unit, lines, findings }, nights, width) {
+function nightChart({ unit, lines, findings }, nights, width) {
   const values = lines.flatMap((line) => [...line.head, ...line.reference.flatMap((v) => v ?? [])]);
-  const chart = new Chart({ title: benchmark, width, height: 110, labels: nights, values });
+  const chart = new Chart({ width, height: 110, labels: nights, values });
   for (const line of lines) {
     chart.line(
       line.reference.flatMap((value, n) => (value === null ? [] : [[line.nights[n], value]])),
@@ -17,42 +38,32 @@ function nightChart({ benchmark, unit, lines, findings }, nights, width) {
       line.head.map((value, n) => [line.nights[n], value]),
       "",
     );
-    if (nights.length > MOST_NIGHTS_WITH_DOTS && line.head.length > 1) continue;
     line.head.forEach((value, n) => {
-      const tip = `${nights[line.nights[n]]}: ${figure(value)} ${unit}`;
-      chart.dot(line.nights[n], value, "", tip, 2.2);
+      const [place, reference] = [line.nights[n], line.reference[n]];
+      const beside = reference === null ? "" : `; the reference ${figure(reference)}`;
+      chart.reads(place, value, `${nights[place]}: ${figure(value)} ${unit}${beside}`);
+      if (nights.length <= MOST_NIGHTS_WITH_DOTS || line.head.length === 1) {
+        chart.dot(place, value, "", 2.2);
+      }
     });
   }
-  let taken = 0;
-  for (const { kind, night, change, verdict, reason } of findings) {
-    const x = chart.x(nights.indexOf(night));
-    const look = `change-point stroke as-${kind === "machine" ? kind : verdict}`;
-    const text = `${kind} ${percent(change)}`;
-    const line = { x1: x, x2: x, y1: chart.top, y2: chart.bottom };
-    const dashes = kind === "step" ? "" : " dashed";
-    chart.add("line", { class: look + dashes, ...line }, `${night}: ${text}\n${reason}`);
-    const start = Math.min(x - text.length * 3.3, width - text.length * 6.6);
-    if (start < taken) continue;
-    chart.text(text, { x: start, y: chart.top - 4 });
-    taken = start + text.length * 7;
-  }
-  return chart.element;
+  markFindings(chart, findings, nights, width);
+  return chart;
 }
 
 /** @param {HTMLElement} place @param {{ nights: string[], trends: Trend[] }} history */
 export function drawHistory(place, { nights, trends }) {
   const several = new Set(trends.map((trend) => trend.series)).size > 1;
-  const boxes = trends.map(({ benchmark, series, unit }) => {
+  const boxes = trends.map((trend) => {
+    const { benchmark, series, unit } = trend;
     const about = html("span", { class: "quiet" }, `${several ? ` on ${series}` : ""} in ${unit}`);
-    return html("div", {}, html("h3", {}, benchmark, about));
+    const chart = readable(benchmark, (width) => nightChart(trend, nights, width));
+    return html("div", {}, html("h3", {}, benchmark, about), chart);
   });
   const about =
     "The solid line is the kernel that is followed, and the dashed one the fixed reference. " +
-    "A line breaks where its figures stop being comparable.";
+    "A line breaks where its figures stop being comparable. " +
+    "Point at a night, or use the arrow keys, for its figures.";
   const grid = html("div", { class: "trends" }, boxes);
   fill(place, html("h2", {}, "Night by night"), quiet(about), grid);
-  const width = boxes[0]?.clientWidth;
-  boxes.forEach((box, n) => {
-    box.append(nightChart(trends[n], nights, width));
-  });
 }

@@ -1,13 +1,15 @@
 // Painting the lanes. A frame's work goes by its pixels, however many events there are.
-import { byId, figure } from "./dom.js";
-import { detailOf, firstPlace, lengthText, taskName } from "./events.js";
+import { byId, SMALL_FONT, widthOf } from "./dom.js";
+import { detailOf, firstPlace, taskName } from "./events.js";
+import { exact, shortened } from "./figures.js";
 import { runnerOf } from "./tracks.js";
 
 export const GUTTER = 54;
-const [AXIS, ROW, MOST_ARROWS] = [24, 16, 200];
+export const ROW = 16;
+const [AXIS, MOST_ARROWS] = [24, 200];
 /** Each strip's top and height within a lane. Rows of activities follow. */
-const STRIPS = { samples: [4, 13], tasks: [19, 22], interrupts: [42, 13], events: [56, 7] };
-const LANE = 66;
+export const STRIPS = { samples: [4, 13], tasks: [19, 22], interrupts: [42, 13], events: [56, 7] };
+export const LANE = 66;
 // After Okabe and Ito, and light enough for black labels in either theme.
 const HUES = ["#56b4e9", "#e6b422", "#3fbf9a", "#cc79a7", "#f0e442", "#b0a8ee", "#c9a488"];
 export const canvas = /** @type {HTMLCanvasElement} */ (byId("canvas"));
@@ -44,11 +46,11 @@ function cleared(element, width, height) {
   const pen = /** @type {CanvasRenderingContext2D} */ (element.getContext("2d"));
   pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
   pen.clearRect(0, 0, width, height);
-  return Object.assign(pen, { font: "11px system-ui, sans-serif", textBaseline: "middle" });
+  return Object.assign(pen, { font: SMALL_FONT, textBaseline: "middle" });
 }
 
 /** @param {Scene} scene */
-function laneHeight(scene) {
+export function laneHeight(scene) {
   return LANE + ROW * Math.max(0, ...scene.lanes.map((lane) => lane.activities.length));
 }
 
@@ -61,8 +63,9 @@ export function timeAt(view, x) {
 function paintAxis(view, width, unit) {
   const pen = cleared(/** @type {HTMLCanvasElement} */ (byId("axis")), width, AXIS);
   const scale = (width - GUTTER) / (view.to - view.from);
-  const power = 10 ** Math.floor(Math.log10(120 / scale));
-  const step = Math.max(1, power * ([1, 2, 5].find((n) => n * power * scale >= 105) ?? 10));
+  const room = Math.max(105, widthOf(exact(Math.round(view.to))) + 16);
+  const power = 10 ** Math.floor(Math.log10(room / scale));
+  const step = Math.max(1, power * ([1, 2, 5].find((n) => n * power * scale >= room) ?? 10));
   const size = unit === "ns" ? ([3, 2, 1].find((n) => step >= 1000 ** n / 10) ?? 0) : 0;
   pen.fillStyle = inks.quiet;
   pen.fillText(unit === "ns" ? ["ns", "µs", "ms", "s"][size] : "instr.", 6, 11);
@@ -70,8 +73,22 @@ function paintAxis(view, width, unit) {
     const x = Math.round(GUTTER + (n * step - view.from) * scale);
     if (x > width) break;
     pen.fillRect(x, 6, 1, AXIS);
-    pen.fillText(((n * step) / 1000 ** size).toLocaleString("en-US"), x + 4, 11);
+    const text = exact((n * step) / 1000 ** size);
+    if (x + 4 + widthOf(text) <= width) pen.fillText(text, x + 4, 11);
   }
+}
+
+/** @param {string[]} texts @param {number} room */
+function labelWithin(texts, room) {
+  const fits = (/** @type {string} */ text) => widthOf(text) <= room;
+  return texts.find(fits) ?? shortened(texts[0], fits);
+}
+
+/** Scroll the lanes so that this CPU's is in sight. @param {Scene} scene @param {number} cpu */
+export function showLane(scene, cpu) {
+  const [box, each] = [byId("lanes"), laneHeight(scene)];
+  const top = scene.lanes.findIndex((lane) => lane.cpu === cpu) * each;
+  box.scrollTop = Math.min(top, Math.max(box.scrollTop, top + each - box.clientHeight));
 }
 
 /** Return the arrows with an end in view, or null if they would hide the lanes.
@@ -125,20 +142,25 @@ export function paintLanes(scene, view, chosen) {
   paintAxis(view, width, trace.summary.unit);
 
   /** @param {Track} track @param {number} y @param {number} tall
-   * @param {(item: number) => string} colour @param {(item: number) => string} [label] */
-  const strip = ({ start, end, item }, y, tall, colour, label, ink = "#000") => {
+   * @param {(item: number) => string} colour
+   * @param {(item: number) => string[]} [labels] The first that fits is taken. */
+  const strip = ({ start, end, item }, y, tall, colour, labels, ink = "#000") => {
     let n = firstPlace(end.length, (k) => end[k] >= view.from);
     let used = "";
     for (let done = GUTTER; n < end.length && start[n] <= view.to && done < width; ) {
-      const left = Math.max(done, Math.floor(xOf(start[n])));
+      const [left, wanted] = [Math.max(done, Math.floor(xOf(start[n]))), colour(item[n])];
+      // A pixel in which anything ran is not idle.
+      if (wanted === inks.tint && xOf(end[n]) < left + 1) {
+        n++;
+        continue;
+      }
       done = Math.min(width, Math.max(left + 1, Math.floor(xOf(end[n]))));
-      const wanted = colour(item[n]);
       if (wanted !== used) pen.fillStyle = used = wanted;
       pen.fillRect(left, y, done - left - Number(done - left > 3), tall);
-      const text = done - left > 30 && label?.(item[n]).slice(0, (done - left - 6) / 6);
+      const text = labels && done - left > 30 && labelWithin(labels(item[n]), done - left - 6);
       if (text) {
         pen.fillStyle = used = ink;
-        pen.fillText(text, left + 3, y + tall / 2 + 1, done - left - 6);
+        pen.fillText(text, left + 3, y + tall / 2 + 1);
       }
       const next = view.from + (done - GUTTER) / scale;
       if (++n < end.length && end[n] < next) n = firstPlace(end.length, (k) => end[k] >= next, n);
@@ -150,8 +172,9 @@ export function paintLanes(scene, view, chosen) {
     return task ? hueOf(task) + (passes[item < 0 ? ~item : item] ? "" : "77") : inks.tint;
   };
   /** @param {number} item */
-  const taskLabel = (item) => (runnerOf(trace, item) ? taskName(trace, runnerOf(trace, item)) : "");
-  const sampleLabel = (/** @type {number} */ n) => `sample ${trace.argument[n]}`;
+  const taskLabel = (item) => [runnerOf(trace, item) ? taskName(trace, runnerOf(trace, item)) : ""];
+  const sampleLabel = (/** @type {number} */ n) =>
+    ["sample ", ""].map((word) => word + trace.argument[n]);
   const activityName = (/** @type {number} */ n) => activities.names[activities.name[n]];
   const tops = new Map(scene.lanes.map((lane, n) => [lane.cpu, n * each - scrolled]));
   for (const lane of scene.lanes) {
@@ -169,11 +192,17 @@ export function paintLanes(scene, view, chosen) {
       strip(row, ...place("samples"), () => inks.faster, sampleLabel, inks.paper);
     }
     for (const row of lane.interrupts) {
-      const label = (/** @type {number} */ n) => detailOf(trace, n) || nameOf(n).slice(0, -6);
+      const label = (/** @type {number} */ n) => [detailOf(trace, n) || nameOf(n).slice(0, -6)];
       strip(row, ...place("interrupts"), () => inks.slower, label, inks.paper);
     }
     lane.activities.forEach((row, n) => {
-      strip(row, top + LANE - 1 + n * ROW, ROW - 2, (k) => hueOf(activityName(k)), activityName);
+      strip(
+        row,
+        top + LANE - 1 + n * ROW,
+        ROW - 2,
+        (k) => hueOf(activityName(k)),
+        (k) => [activityName(k)],
+      );
     });
   }
   pen.globalAlpha = 0.7;
@@ -216,61 +245,4 @@ export function paintLanes(scene, view, chosen) {
     ? `Wake-ups in view: ${arrows.length - ipis}. IPIs: ${ipis}.`
     : "Zoom in for arrows.";
   setText("arrows", counted);
-}
-
-/** Return the event that a point stands for, or -1, and what to say of it.
- * @param {Scene} scene @param {Stretch} view @param {number} x @param {number} y
- * @returns {[number, string[]]} */
-export function foundAt(scene, view, x, y) {
-  const { trace, partner, activities } = scene;
-  const [each, down] = [laneHeight(scene), y + byId("lanes").scrollTop];
-  const [lane, within] = [scene.lanes[Math.floor(down / each)], down % each];
-  if (!lane || x < GUTTER) return [-1, []];
-  const [time, slack] = [timeAt(view, x), timeAt(view, x + 4) - timeAt(view, x)];
-  /** @param {Track | undefined} track */
-  const nearest = (track, reach = slack) => {
-    if (!track) return -1;
-    const next = firstPlace(track.end.length, (n) => track.end[n] >= time);
-    const after = (track.start[next] ?? Infinity) - time;
-    const before = time - (track.end[next - 1] ?? -Infinity);
-    return Math.min(after, before) > reach ? -1 : next - Number(before < after);
-  };
-  /** @param {Track[]} rows */
-  const itemIn = (rows) =>
-    rows.map((row) => row.item[nearest(row)] ?? -1).reduce((a, b) => Math.max(a, b), -1);
-  const took = (/** @type {number} */ value) => lengthText(value, trace.summary.unit);
-  const gap = nearest(scene.gaps, 0) < 0 ? [] : ["Events were lost here."];
-  if (within >= LANE) {
-    const n = itemIn(lane.activities.slice(Math.floor((within - LANE) / ROW)).slice(0, 1));
-    if (n < 0) return [-1, gap];
-    const length = trace.time[activities.to[n]] - trace.time[activities.from[n]];
-    return [activities.from[n], [activities.names[activities.name[n]], took(length), ...gap]];
-  }
-  let event = itemIn([lane.events]);
-  if (within < STRIPS.tasks[0]) event = itemIn(lane.samples);
-  else if (within < STRIPS.interrupts[0]) {
-    const n = nearest(lane.tasks, 0);
-    const { start, end, item } = lane.tasks;
-    if (n >= 0) {
-      const name = taskName(trace, runnerOf(trace, item[n]));
-      return [
-        event < 0 ? item[n] : event,
-        [name, `On CPU ${lane.cpu} for ${took(end[n] - start[n])}`, ...gap],
-      ];
-    }
-  } else if (within < STRIPS.events[0] && itemIn(lane.interrupts) >= 0) {
-    event = itemIn(lane.interrupts);
-  }
-  if (event < 0) return [-1, gap];
-  const [name, description] = trace.kinds[trace.kind[event]];
-  const end = partner[event];
-  const lines = [
-    `${name} ${detailOf(trace, event) || trace.argument[event]}`,
-    description,
-    `At ${figure(Math.round(trace.time[event]))} ${trace.summary.unit}, in ${taskName(trace, trace.tasks[trace.task[event]])}`,
-    end < 0
-      ? ""
-      : `${took(trace.time[end] - trace.time[event])} until ${trace.kinds[trace.kind[end]][0]} on CPU ${trace.cpu[end]}`,
-  ];
-  return [event, [...lines.filter(Boolean), ...gap]];
 }

@@ -2,7 +2,7 @@
 import { html, quiet } from "./dom.js";
 import { heatMap, legendOf } from "./heatmap.js";
 
-/** @param {Contents} contents @param {View[]} views
+/** @param {Contents} contents @param {Column[][]} views
  * @param {(machine: number, row: number, column: number) => void} open */
 export function machinesPage({ machines, disagreements, legend, notes }, views, open) {
   const maps = machines.map((sheet, n) => {
@@ -10,8 +10,7 @@ export function machinesPage({ machines, disagreements, legend, notes }, views, 
       open(n, row, column),
     );
     for (const [column, row] of disagreements) grid[row][column].classList.add("disagrees");
-    const about = `On ${sheet.machines}. Change in ${views[n].units || "cost"}.`;
-    return html("div", {}, html("h2", {}, sheet.title), quiet(about), element);
+    return html("div", {}, html("h2", {}, sheet.title), quiet(`On ${sheet.machines}.`), element);
   });
   const count = disagreements.length;
   const title = count

@@ -1,13 +1,10 @@
-// What tracing/timeline.py packs into the page, and what the page makes of it.
+// What trace/timeline.py packs into the page, and what the page makes of it.
 
 interface SlowSample {
   number: number;
   cpu: number;
   start: number;
   duration: number;
-  causes: { kind: string; name: string; duration: number; times: number }[];
-  faults: number;
-  incomplete: boolean;
 }
 
 interface TraceFacts {
@@ -17,12 +14,14 @@ interface TraceFacts {
     duration: number;
     events: number;
     lost: number;
-    has_kernel: boolean;
     samples: number;
     median: number;
     slowest: SlowSample[];
     notes: string[];
   };
+  about: string;
+  /** For each of the slowest samples, what it consists of. */
+  why: string[][];
   count: number;
   cpus: number;
   ticks: number;

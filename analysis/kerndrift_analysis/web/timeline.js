@@ -1,16 +1,21 @@
 // The timeline page: what is in view, what is chosen, and keeping every part in step with that.
-import { button, byId, figure, fill, html, listing, quiet, unpacked } from "./dom.js";
+import { addressNow, fragmentWith } from "./address.js";
+import { button, byId, fill, html, unpacked } from "./dom.js";
 import { eventList } from "./eventlist.js";
 import { decoded, firstPlace, lengthText, linked } from "./events.js";
+import { figure } from "./figures.js";
 import { makeFilters } from "./filters.js";
+import { fitAll } from "./fitting.js";
 import { followGestures } from "./gestures.js";
-import { canvas, foundAt, GUTTER, paintLanes, readTheme, setText, timeAt } from "./lanes.js";
+import { canvas, GUTTER, paintLanes, readTheme, setText, showLane, timeAt } from "./lanes.js";
+import { followScriptBox, tellOfScript } from "./scriptbox.js";
+import { slowestTable, startOf } from "./slowest.js";
+import { eventInWords, foundAt } from "./tips.js";
 import { sceneOf } from "./tracks.js";
 import { activityTable, runScript, stopScript } from "./userscript.js";
 
-const [NARROWEST, POLL_MS, LIST_MS] = [10, 500, 250];
+const [NARROWEST, POLL_MS, LIST_MS, ADDRESS_MS] = [10, 500, 250, 350];
 const liveSource = byId("timeline").dataset.source;
-const scriptBox = /** @type {HTMLTextAreaElement} */ (byId("script"));
 const first = liveSource ? await fetch(liveSource) : unpacked("trace");
 let loaded = decoded(await first.arrayBuffer());
 let links = linked(loaded);
@@ -20,13 +25,14 @@ let scripted = null;
 let showing;
 let inView = { from: 0, to: NARROWEST };
 let [chosenEvent, frame, scriptInUse] = [-1, 0, ""];
-let [listedAt, listTimer] = [-Infinity, 0];
+let [listedAt, listTimer, addressTimer] = [-Infinity, 0, 0];
 let following = Boolean(liveSource) && !loaded.ended;
 /** While following, how much to show before the end. */
 let followed = Infinity;
 /** @type {Seek} */
 let seeking = null;
-const allowed = makeFilters(() => loaded, applyFilters);
+const filters = makeFilters(() => loaded, applyFilters);
+const allowed = Object.fromEntries(filters.map(({ title, allows }) => [title, allows]));
 const showList = eventList(chooseEvent);
 const followButton = button("Follow the end", () => {
   following = true;
@@ -36,12 +42,49 @@ const followButton = button("Follow the end", () => {
 function relist() {
   showList(showing, inView, chosenEvent, seeking);
   [seeking, listedAt] = [null, performance.now()];
+  const told = chosenEvent < 0 ? ["Choose an event for more."] : eventInWords(showing, chosenEvent);
+  setText("chosen", told.join(" · "));
+}
+
+/** A live trace's events and times do not last, so its address has only the filters.
+ * @param {"replaceState" | "pushState"} how */
+function writeAddress(how = "replaceState") {
+  clearTimeout(addressTimer);
+  const place = { ...inView, event: chosenEvent < 0 ? undefined : chosenEvent };
+  const chosen = filters.map(({ title, written }) => [title.toLowerCase(), written()]);
+  const fragment = fragmentWith({ ...(liveSource ? {} : place), ...Object.fromEntries(chosen) });
+  if (fragment !== fragmentWith({})) history[how](null, "", fragment);
+  document.body.dataset.shown = location.hash;
+}
+
+/** Make a jump that Back undoes. Pans and zooms are too many to be steps. @param {() => void} jump */
+function asStep(jump) {
+  writeAddress();
+  jump();
+  writeAddress("pushState");
+}
+
+function readAddress() {
+  const address = addressNow();
+  const [from, to, event] = ["from", "to", "event"].map((name) => Number(address.get(name) ?? NaN));
+  for (const { title, read } of filters) read(address.get(title.toLowerCase()));
+  chosenEvent = event in loaded.time ? event : -1;
+  applyFilters();
+  const opening = following
+    ? -1
+    : (loaded.summary.slowest.map((one) => startOf(loaded, one))[0] ?? -1);
+  if (from < to && Number.isFinite(to - from)) setView(from, to - from);
+  else if (opening >= 0) showSample(opening);
+  else showAll();
 }
 
 /** @param {Seek} seek */
 function repaint(seek = null) {
   seeking = seek ?? seeking;
   canvas.dataset.view = `${inView.from} ${inView.to}`;
+  // Browsers refuse an address that changes with every frame.
+  clearTimeout(addressTimer);
+  addressTimer = setTimeout(writeAddress, ADDRESS_MS);
   if (frame) return;
   frame = requestAnimationFrame(() => {
     paintLanes(showing, inView, chosenEvent);
@@ -75,7 +118,8 @@ function setView(from, width) {
   const start = Math.max(all.from, Math.min(from, all.to - wide));
   inView = { from: start, to: start + wide };
   byId("tip").hidden = true;
-  repaint(following ? "end" : "view");
+  const at = loaded.time[chosenEvent];
+  repaint(following ? "end" : at >= inView.from && at <= inView.to ? "chosen" : "view");
 }
 
 function moveToEnd() {
@@ -87,10 +131,12 @@ function showAll() {
   setView(-Infinity, Infinity);
 }
 
-/** @param {number} factor */
-function zoomBy(factor, x = (GUTTER + canvas.clientWidth) / 2) {
-  const width = inView.to - inView.from;
-  const fixed = timeAt(inView, Math.max(x, GUTTER));
+/** Zoom about a pointer, or else about the chosen event if that is in view.
+ * @param {number} factor @param {number} [x] */
+function zoomBy(factor, x) {
+  const [width, at] = [inView.to - inView.from, loaded.time[chosenEvent]];
+  const unpointed = at >= inView.from && at <= inView.to ? at : inView.from + width / 2;
+  const fixed = x === undefined ? unpointed : timeAt(inView, Math.max(x, GUTTER));
   followed = Math.max(NARROWEST, width * factor);
   if (following) moveToEnd();
   else setView(fixed - ((fixed - inView.from) * followed) / width, followed);
@@ -101,6 +147,7 @@ function chooseEvent(event) {
   const [time, width] = [loaded.time[event], inView.to - inView.from];
   [chosenEvent, following] = [event, false];
   if (time < inView.from || time > inView.to) setView(time - width / 2, width);
+  showLane(showing, loaded.cpu[event]);
   repaint("chosen");
 }
 
@@ -112,89 +159,53 @@ function showBetween(from, to) {
   chooseEvent(from);
 }
 
-/** Return the event that starts a sample, or -1 if the page lacks it. @param {SlowSample} sample */
-function startOf(sample) {
-  const { count, time, kinds, kind, argument } = loaded;
-  let n = firstPlace(count, (k) => time[k] >= sample.start - 0.1);
-  for (; n < count && time[n] <= sample.start + 0.1; n++) {
-    if (kinds[kind[n]][0] === "harness.SAMPLE_START" && argument[n] === sample.number) return n;
-  }
-  return -1;
-}
-
 /** @param {number} start */
 function showSample(start) {
   showBetween(start, links.partner[start] < 0 ? loaded.count - 1 : links.partner[start]);
 }
 
-/** @param {SlowSample} sample */
-function causesText({ causes, duration, faults, incomplete }) {
-  if (incomplete) return "unknown: events were lost meanwhile";
-  if (!loaded.summary.has_kernel) return "unknown: no switches or interrupts were recorded";
-  const parts = causes.slice(0, 4).map(({ kind, name, duration, times }) => {
-    const often = times > 1 ? `, ${figure(times)} times` : "";
-    return `${took(duration)} ${kind === "task" ? "task " : ""}${name}${often}`;
-  });
-  const sum = (/** @type {typeof causes} */ some) => some.reduce((n, c) => n + c.duration, 0);
-  if (causes.length > 4) parts.push(`${took(sum(causes.slice(4)))} in ${causes.length - 4} more`);
-  const own = `${took(Math.max(0, duration - sum(causes)))} itself`;
-  return [...parts, own + (faults ? ` (page faults: ${figure(faults)})` : "")].join("; ");
+/** From a table to the lanes. @param {() => void} jump */
+function jumpToLanes(jump) {
+  asStep(jump);
+  byId("stage").scrollIntoView({ block: "nearest" });
 }
 
-function listSlowest() {
-  const { slowest, samples, median } = loaded.summary;
-  const rows = slowest.flatMap((sample) => {
-    const [start, number] = [startOf(sample), String(sample.number)];
-    if (start < 0 ? !allowed.CPU(sample.cpu) : !showing.passes[start]) return [];
-    const show = () => {
-      showSample(start);
-      byId("stage").scrollIntoView({ block: "nearest" });
-    };
-    const name = start < 0 ? `${number} (not on this page)` : button(number, show);
-    const ratio = figure(sample.duration / (median || 1));
-    return [[name, String(sample.cpu), took(sample.duration), ratio, causesText(sample)]];
-  });
-  const hidden = slowest.length - rows.length;
-  const about = `${figure(samples)} samples, with a median of ${took(median)}.`;
-  const parts = [
-    html("h2", {}, "The slowest samples"),
-    quiet(about + (hidden ? ` The filters hide ${hidden} of the slowest.` : "")),
-    listing(["Sample", "CPU", "Took", "× median", "Of which"], rows, [1, 2, 3]),
-  ];
-  fill(byId("slowest"), samples > 0 && parts);
+/** A live trace draws its tables anew twice a second, which must not take the keyboard's place.
+ * @param {string} id @param {import("./dom.js").Child[]} parts */
+function refill(id, parts) {
+  const controls = () => [...byId(id).querySelectorAll("button, summary")];
+  const place = controls().indexOf(/** @type {Element} */ (document.activeElement));
+  fill(byId(id), parts);
+  /** @type {HTMLElement | undefined} */ (controls()[place])?.focus({ preventScroll: true });
 }
 
 function applyFilters() {
   showing = sceneOf(loaded, links, scripted, allowed);
   if (!showing.passes[chosenEvent]) chosenEvent = -1;
   byId("passing").textContent = `${figure(showing.listed.length)} of ${figure(loaded.count)}`;
-  listSlowest();
-  const table = activityTable(showing, (from, to) => {
-    showBetween(from, to);
-    byId("stage").scrollIntoView({ block: "nearest" });
-  });
-  fill(byId("activities"), table);
+  refill(
+    "slowest",
+    slowestTable(showing, (start) => jumpToLanes(() => showSample(start))),
+  );
+  refill("activities", [
+    activityTable(showing, (from, to) => jumpToLanes(() => showBetween(from, to))),
+  ]);
+  fitAll();
   repaint(chosenEvent < 0 ? "view" : "chosen");
 }
 
 function describe() {
   const { title, events, lost, duration, unit, notes } = loaded.summary;
-  const counts = "Figures are instructions. While the guest idles, its clock skips ahead.";
   byId("title").textContent = title;
   byId("about").textContent =
-    `${figure(events)} events in ${took(duration)}, ${figure(lost)} lost. ${unit === "ns" ? "" : counts}`;
-  byId("time-heading").textContent = `At (${unit})`;
+    `${figure(events)} events in ${took(duration)}, ${figure(lost)} lost. ${loaded.about}`;
+  byId("time-heading").textContent = `At (${unit === "ns" ? unit : "instr."})`;
   const remarks = [loaded.held, ...notes].filter(Boolean);
   fill(
     byId("remarks"),
     remarks.map((text) => html("p", { class: "alarm" }, text)),
   );
   if (liveSource) byId("live").textContent = loaded.ended ? "The recording has ended." : "Live.";
-}
-
-/** @param {string} text */
-function tellOfScript(text, failed = false) {
-  Object.assign(byId("script-state"), { textContent: text, className: failed ? "alarm" : "" });
 }
 
 /** Return what the script in use makes of a trace. One that fails is turned off.
@@ -272,7 +283,7 @@ followGestures({
     setView(timeAt(inView, GUTTER + pixels), inView.to - inView.from);
   },
   zoom: zoomBy,
-  all: showAll,
+  all: () => asStep(showAll),
   hover: showTip,
   pick(x, y) {
     const event = showTip(x, y);
@@ -285,21 +296,10 @@ fill(
   byId("moves"),
   button("Zoom in", () => zoomBy(0.5)),
   button("Zoom out", () => zoomBy(2)),
-  button("Show all", showAll),
+  button("Show all", () => asStep(showAll)),
   followButton,
   html("span", { id: "width", class: "quiet" }),
 );
-byId("run").addEventListener("click", () => useScript(scriptBox.value));
-byId("stop").addEventListener("click", () => useScript(""));
-scriptBox.addEventListener("keydown", (event) => {
-  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) useScript(scriptBox.value);
-});
-byId("script-file").addEventListener("change", async (event) => {
-  const input = /** @type {HTMLInputElement} */ (event.target);
-  scriptBox.value = (await input.files?.[0]?.text()) ?? scriptBox.value;
-  input.value = "";
-  useScript(scriptBox.value);
-});
 byId("lanes").addEventListener("scroll", () => repaint());
 addEventListener("resize", () => repaint());
 const recolour = () => {
@@ -311,8 +311,8 @@ matchMedia("(prefers-color-scheme: dark)").addEventListener("change", recolour);
 
 readTheme();
 describe();
-applyFilters();
-showAll();
-const opening = following ? -1 : (loaded.summary.slowest.map(startOf)[0] ?? -1);
-if (opening >= 0) showSample(opening);
+readAddress();
+addEventListener("popstate", readAddress);
+const keptScript = followScriptBox(useScript);
+if (keptScript) useScript(keptScript);
 keepFollowing();

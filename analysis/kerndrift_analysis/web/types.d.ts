@@ -6,7 +6,14 @@ type Interval = [number, number] | null;
 interface Aside {
   base_value: number;
   new_value: number;
+  change: number;
   verdict: Verdict;
+}
+
+interface Shift {
+  base_value: number;
+  new_value: number;
+  change: number;
 }
 
 interface Cell {
@@ -20,25 +27,29 @@ interface Cell {
   reason: string;
   status: string;
   boots: [number, number];
-  modelled: { base_ns: number; new_ns: number; change: number; model: string } | null;
+  modelled: {
+    base_ns: number;
+    new_ns: number;
+    change: number;
+    model: string;
+    decides: boolean;
+  } | null;
+  before_sharing: Verdict | null;
+  machine_change: number | null;
   instructions: Aside | null;
-  typical: { base_value: number; new_value: number; change: number } | null;
+  typical: Shift | null;
   waited: Aside | null;
   transfers: Aside | null;
   ipis: Aside | null;
-  tails: { statistic: string; base_value: number; new_value: number; change: number }[];
+  tails: (Shift & { statistic: string })[];
   exercised: string[] | null;
 }
 
 interface Column {
   base: number | null;
+  unit: string;
   cells: Cell[];
-  looks: [text: string, shade: string, description?: string][];
-}
-
-interface View {
-  columns: Column[];
-  units: string;
+  looks: [text: string, shade: string, note: string, description: string][];
 }
 
 interface Side {
@@ -55,6 +66,7 @@ interface Side {
 interface Bar {
   benchmark: string;
   kernel: string;
+  unit: string | null;
   change: number | null;
   interval: Interval;
   modelled: number | null;
@@ -73,6 +85,7 @@ interface Panel {
 interface Operation {
   name: string;
   unit: string;
+  metric: string;
   parameter: string;
   by_size: boolean;
   curves: { side: number; points: [parameter: number, value: number, row: number][] }[];
@@ -86,6 +99,7 @@ interface Sheet {
   sides: Side[];
   series: number[];
   views: { baseline: string; metric: string }[];
+  metrics: Record<string, { title: string; meanings: Record<string, string> }>;
   allBaselines: boolean;
   timelines: { title: string; states: string[]; costs_when: string; evidence: string[] }[];
   operations: Operation[];
@@ -98,7 +112,7 @@ interface Contents {
   disagreements: [column: number, row: number][];
   histories: string[];
   legend: [shade: string, text: string][];
-  weights: Record<string, number>;
+  model: Record<string, { part: string; words: string; ns: number }>;
   notes: string[];
 }
 
@@ -108,8 +122,9 @@ interface Tree {
   parents: number[];
   functions: number[];
   instructions: number[];
-  events: [number, Record<string, number>][];
-  ranges: Record<number, [number, number]>;
+  events?: [number, Record<string, number>][];
+  ranges?: Record<number, [number, number]>;
+  times?: Record<string, number[]>;
 }
 
 interface Measured {
@@ -118,10 +133,11 @@ interface Measured {
   curve_unit: string;
   counters: Record<string, number>;
   operations: number;
-  tree: Tree | null;
+  counts: Record<string, number>;
+  trees: { instructions?: Tree; modelled?: Tree };
 }
 
-type Functions = [name: string, inKernel: boolean][];
+type Functions = [name: string, isThunk: boolean][];
 
 interface Line {
   sharing: "true" | "false";
@@ -137,7 +153,7 @@ interface Line {
 interface Row {
   lines: Record<string, Line[]>;
   functions: Functions;
-  folds: Record<string, Folds[]>;
+  folds: Record<string, Record<string, Folds[]>>;
   only_in: Record<string, number[][]>;
   sides: Measured[];
 }
@@ -145,8 +161,12 @@ interface Row {
 interface Settings {
   options: { known: boolean[]; values: Record<string, (string | null)[]> };
   words: { name: string; flags: string }[];
-  commands: Record<string, { title: string; before: string; after: string; boots: boolean }[]>;
+  summaries: string[];
+  commands: Record<string, { verb: Verb; before: string; after: string }[]>;
+  metricFlags: Record<Verb, Record<string, string | undefined>>;
 }
+
+type Verb = "bisect" | "run" | "explain";
 
 interface Trend {
   series: string;
@@ -154,4 +174,32 @@ interface Trend {
   unit: string;
   lines: { nights: number[]; head: number[]; reference: (number | null)[] }[];
   findings: { kind: string; night: string; change: number; verdict: Verdict; reason: string }[];
+}
+
+// What the page makes of it.
+
+interface Opened {
+  sheet: Sheet;
+  judged: Column;
+  metric: string;
+  row: number;
+  /** The base, if there is one, and then the cell's own side. */
+  places: number[];
+  data: Row;
+  settings: Settings;
+  model: Contents["model"];
+  /** Its baseline or its metric is not that of the map behind it. */
+  apart: boolean;
+}
+
+type Part = import("./dom.js").Child[];
+
+interface FunctionRow {
+  id: number;
+  /** On each side. */
+  amounts: number[];
+  varies: boolean;
+  inlined: number[];
+  /** Of modelled time, the part that changed most. */
+  part?: string;
 }

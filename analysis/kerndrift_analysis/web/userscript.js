@@ -1,7 +1,8 @@
 // Users' scripts. They run in a worker, which has no page to change, inherits the ban on the
 // network, and can be stopped. Only the box's text and this file's become code; events go as data.
-import { button, figure, html, listing, quiet } from "./dom.js";
+import { button, html, listing, quiet } from "./dom.js";
 import { detailOf, lengthText, taskName } from "./events.js";
+import { figure } from "./figures.js";
 
 const MOST_ACTIVITIES = 200;
 /** @type {(() => void) | undefined} */
@@ -68,7 +69,9 @@ export function runScript(code, trace) {
   const given = ["filter", "group"].map((name) => `typeof ${name} === "function" && ${name}`);
   const ours = `${taskName}\n${detailOf}\n${applyScript}`;
   const start = `self.onmessage = ({ data }) => self.postMessage(applyScript(data, ${given}));`;
-  const source = `${code}\n;(() => {${ours}\n${start}})();`;
+  // Theirs comes last, or what it leaves open would run on into ours, and fail there.
+  const before = `(() => {${ours}\n${start}})();`;
+  const source = `${before}\n${code.trimEnd()}`;
   const address = URL.createObjectURL(new Blob([source], { type: "text/javascript" }));
   const worker = new Worker(address);
   return new Promise((resolve, reject) => {
@@ -76,7 +79,8 @@ export function runScript(code, trace) {
     worker.onmessage = ({ data }) => data?.kept && resolve(data);
     worker.onerror = (event) => {
       event.preventDefault();
-      const line = event.lineno <= code.split("\n").length ? `Line ${event.lineno}: ` : "";
+      const own = event.lineno - before.split("\n").length;
+      const line = own > 0 ? `Line ${own}: ` : "";
       reject(new Error(line + (event.message ?? "it cannot start").replace(/^Uncaught /, "")));
     };
     worker.postMessage(trace);
@@ -110,7 +114,7 @@ export function activityTable({ trace, passes, activities }, show) {
     const rank = (/** @type {number} */ percent) =>
       sorted[Math.ceil((percent * all.length) / 100) - 1];
     const longest = button(took(lengthOf(top)), () => show(from[top], to[top]), {
-      title: "Show it",
+      title: "Show it in the lanes",
     });
     return [
       text,

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,7 +19,9 @@ from kerndrift_analysis.formats.models import Model
 from kerndrift_analysis.formats.nights import NIGHTS_FOLDER, Night, folder_of
 from kerndrift_analysis.formats.records import Kernel
 from kerndrift_analysis.formats.runs import LOCK_NAME, Run
+from kerndrift_analysis.history import regressions
 from kerndrift_analysis.report import document, html, mail, markdown
+from kerndrift_analysis.report.trends import Trends
 from kerndrift_analysis.search.attribution import Attribution
 from kerndrift_analysis.search.bisection import Bisection
 
@@ -70,6 +73,8 @@ def context(model: Model) -> document.Context:
         symbols=symbols_of,
         commands=reproducing.commands,
         words=reproducing.words,
+        metric_flags=functools.partial(reproducing.metric_flags, model),
+        summary=reproducing.summary,
         repeat=reproducing.repeat,
     )
 
@@ -91,6 +96,21 @@ def _in_order(run: Run, search: document.Search) -> Run:
     names = dict.fromkeys([search.good, search.last_good, search.first_bad, search.bad])
     kept = tuple(variants[name] for name in names if name in variants)
     return Run(structs.replace(run.lock, variants=kept or run.lock.variants), run.boots, run.folder)
+
+
+def _with_culprit(trends: Trends) -> Trends:
+    """Add the regression that was confirmed for its leading finding, and that one's bisection."""
+    history, finding = Path(trends.source), trends.leading()
+    # A damaged file costs the page a sentence, and no finding.
+    with suppress(InputError):
+        for known in regressions.load(history).regressions if finding else ():
+            shown = ((one.series, one.benchmark, one.night) for one in known.effects)
+            if finding and (finding.series, finding.label, finding.night) in shown:
+                search = _search_in(history / known.report) if known.report else None
+                found = search.explanation if search else None
+                is_its = found and found.comparison.label == finding.label
+                return replace(trends, culprit=(known, found if is_its else None))
+    return trends
 
 
 def gather(
@@ -123,7 +143,8 @@ def gather(
     weights = models.for_runs(model, *loaded.values())
     lens = lenses.named(metric, [*loaded.values()], weights, default="")
     report = document.build(loaded, histories, context(weights), baseline, lens.name)
-    return replace(report, search=search), lens.name
+    past = list(map(_with_culprit, report.histories))
+    return replace(report, search=search, histories=past), lens.name
 
 
 def write_beside(folder: Path, model: Model | None = None, run: Run | None = None) -> bool:

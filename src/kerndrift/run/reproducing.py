@@ -1,28 +1,30 @@
 """The commands that repeat, explain or bisect what was measured."""
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
 from kerndrift_analysis.base.groups import grouped
 from kerndrift_analysis.base.text import operand, short
 from kerndrift_analysis.compare.sides import Side
+from kerndrift_analysis.formats.metrics import MODELLED, SEARCHABLE
+from kerndrift_analysis.formats.models import Model
 from kerndrift_analysis.formats.records import Lock, Task, Variant
 from kerndrift_analysis.formats.runs import Run
 from kerndrift_analysis.report.document import Command, Words
 
 from ..kernels import Options
-from ..spec import catalog
+from ..spec import catalog, models
 from ..spec.plan import Plan
 from . import variants
 
-# The keys of a plan that change a figure.
-_KEYS = ("cpu", "cmdline", "samples", "slices", "timeout", "seed")
+# The keys of a plan that change a figure or its verdict.
+_KEYS = ("cpu", "cmdline", "samples", "slices", "k", "tolerance", "margin", "timeout", "seed")
 
 
 def plan_flags(plan: Plan, built: bool, fragments: Iterable[str], cc: str) -> list[str]:
-    flags = [f"--{key}={value}" for key in _KEYS if (value := getattr(plan, key))]
+    flags = [f"--{key}={v}" for key in _KEYS if (v := getattr(plan, key)) != getattr(Plan(), key)]
     flags += ["--paper"] * plan.paper
     if built:
         flags += [f"--kconfig={plan.kconfig}"] * bool(plan.kconfig)
@@ -50,6 +52,27 @@ def _tail(words: Iterable[str]) -> str:
 def words(run: Run, benchmark: str) -> Words:
     task = next((t for t in run.lock.benchmarks if t.label == benchmark), Task(name=benchmark))
     return Words(shlex.quote(benchmark), _tail(task_flags(plan_of(run), task)))
+
+
+def summary(run: Run, benchmark: str) -> str:
+    task = next((t for t in run.lock.benchmarks if t.label == benchmark), None)
+    if (
+        not task
+        or not run.lock.binary_sha256
+        or (task.program and task.program.run and not task.declared)
+    ):
+        return ""
+    known = task.declared or catalog.benchmarks().get(task.name)
+    return known.summary if known else ""
+
+
+def metric_flags(model: Model, run: Run, metrics: Sequence[str]) -> dict[str, dict[str, str]]:
+    other = [f"--model={models.operand(model)}"] * (model != models.for_runs(None, run))
+    every = {name: _tail([f"--metric={name}", *other]) for name in metrics}
+    # A bisection takes a model only for modelled time.
+    searched = {name: _tail([f"--metric={name}"]) for name in metrics if name in SEARCHABLE}
+    searched |= {name: every[name] for name in searched if name == MODELLED}
+    return {"bisect": searched, "run": every, "explain": every}
 
 
 def _configs(variant: Variant) -> list[str]:
@@ -94,17 +117,17 @@ def commands(base: Side, new: Side) -> list[Command]:
     found = []
     if good and bad and _can_bisect(base.variant, new.variant):
         ends = [f"--good={good}", f"--bad={bad}"]
-        found.append(Command("Bisect it", "kerndrift bisect ", _tail([*ends, *flags])))
+        found.append(Command("bisect", "kerndrift bisect ", _tail([*ends, *flags])))
     if good and bad:
         chosen = [f"--variant={name}" for name in dict.fromkeys([good, bad])]
-        found.append(Command("Reproduce it", "kerndrift run --bench=", _tail([*chosen, *flags])))
+        found.append(Command("run", "kerndrift run --bench=", _tail([*chosen, *flags])))
     elif not new.variant.kernel and base.run is new.run:
         chosen = [f"--config={','.join(_configs(new.variant))}"]
         chosen += ["--machine-knobs"] * plan.machine_knobs
-        found.append(Command("Reproduce it", "kerndrift run --bench=", _tail([*chosen, *flags])))
+        found.append(Command("run", "kerndrift run --bench=", _tail([*chosen, *flags])))
     if base.counted and _stored(base) and _stored(new):
         both = _tail([_stored(base), _stored(new)])
-        found.append(Command("Explain it, without booting", "kerndrift explain ", both, False))
+        found.append(Command("explain", "kerndrift explain ", both))
     return found
 
 

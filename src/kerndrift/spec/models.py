@@ -16,6 +16,8 @@ from ..host.paths import data_dir
 from . import tomlfile
 
 DEFAULT = "haswell"
+_FILES: dict[str, Path] = {}
+"""Where the models that `load` has read from users' files are, by name."""
 
 # As a user writes it. With `like`, any part may be left out.
 _Written = msgspec.defstruct(
@@ -90,8 +92,15 @@ def is_file(name: str) -> bool:
 def load(name: str | None = None, what: str = "cost model") -> Model:
     """Return a shipped model by name, or the one in a `.toml` file."""
     if name and is_file(name):
-        return _read(Path(name))
+        model = _read(Path(name))
+        _FILES[model.name] = Path(name).absolute()
+        return model
     return _read_once(shipped()[_shipped_name(name or DEFAULT, what, " or a .toml file")])
+
+
+def operand(model: Model) -> str:
+    """Return what --model takes to load this one again."""
+    return str(_FILES.get(model.name, model.name))
 
 
 def cpu_of(name: str) -> Cpu:

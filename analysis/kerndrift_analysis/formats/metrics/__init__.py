@@ -35,6 +35,11 @@ SPINNING = "spinning"
 MODELLED = "modelled"
 MODELLED_NS = DECLARED[MODELLED].unit
 MODELLED_CYCLES = "modelled cycles"
+SEARCHABLE = (
+    "time",
+    *(n for n, one in sorted(DECLARED.items()) if one.exact and n != MODELLED_CYCLES),
+)
+"""What a bisection can be asked to go by."""
 PRINTED = "printed"
 """What the names of the figures that a command prints start with."""
 PRINTED_COST = "printed_inverse"

@@ -10,17 +10,12 @@ from kerndrift.search import session
 from kerndrift.spec import models
 from kerndrift.spec.plan import Plan
 from kerndrift_analysis.base.errors import InputError
-from kerndrift_analysis.formats.metrics import DECLARED, HEADLINE, MODELLED, MODELLED_CYCLES
+from kerndrift_analysis.formats.metrics import HEADLINE, MODELLED, MODELLED_CYCLES, SEARCHABLE
 from kerndrift_analysis.formats.models import Model
 from kerndrift_analysis.search.bisection_text import report
 
 from .. import plan_options
 from ..common import add_model_option, answer, positive, source_options
-
-_METRICS = (
-    "time",
-    *(n for n, one in sorted(DECLARED.items()) if one.exact and n != MODELLED_CYCLES),
-)
 
 
 def add_metric_options(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +23,7 @@ def add_metric_options(parser: argparse.ArgumentParser) -> None:
     add(
         "--metric",
         type=str.lower,
-        choices=_METRICS,
+        choices=SEARCHABLE,
         metavar="M",
         help="time, modelled, or a count: instructions, waited, transfers, l2_misses and so on "
         "(default: time or modelled time; with --json, time or a count)",
