@@ -46,6 +46,7 @@ test           /usr/aarch64-linux-gnu/lib/libc.a libc6-dev-arm64-cross -        
 test           qemu-aarch64-static       qemu-user-static        qemu-user-static       qemu-user-static       -
 test           chromium                  chromium,fonts-dejavu-core chromium               chromium               chromium
 test           go                        golang-go               golang                 go                     go
+test           npm                       npm                     npm                    npm                    npm-default
 test           man                       man-db                  man-db                 man-db                 man
 test           zsh                       zsh                     zsh                    zsh                    zsh
 lint           clang-format              clang-format            clang-tools-extra      clang                  clang-tools

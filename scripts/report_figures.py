@@ -2,10 +2,11 @@
 
 .venv/bin/python scripts/report_figures.py RUN...
 
-Each real run is stretched to 40 kernels and 100 benchmarks, with its figures disturbed so that
-no two are alike. The browser needs ./run.sh setup test.
+Each real run is stretched to 40 kernels by 100 benchmarks, and to 100 by 40, with its figures
+disturbed so that no two are alike. The browser needs ./run.sh setup test.
 """
 
+import itertools
 import random
 import statistics
 import sys
@@ -20,7 +21,7 @@ from kerndrift_analysis.formats.profiles import Profile
 from kerndrift_analysis.formats.records import Kernel, Metric, Result, Task
 from measuring import kerndrift, loaded
 
-KERNELS, BENCHMARKS, MOST_BOOTS = 40, 100, 5
+SHAPES, MOST_BOOTS = ((40, 100), (100, 40)), 5
 
 
 def _scaled(metric: Metric, factor: float, digits: int) -> Metric:
@@ -43,13 +44,13 @@ def _profile(profile: Profile, factor: float) -> Profile:
     return replace(profile, nodes=tuple(nodes))
 
 
-def stretch(run: runs.Run, folder: Path) -> None:
+def stretch(run: runs.Run, folder: Path, kernels: int, benchmarks: int) -> None:
     chance = random.Random(0)
     (folder / runs.BOOTS_FOLDER).mkdir(parents=True)
     originals = [task.name for task in run.lock.benchmarks]
-    names = {f"bench-{n}": originals[n % len(originals)] for n in range(BENCHMARKS)}
+    names = {f"bench-{n}": originals[n % len(originals)] for n in range(benchmarks)}
     variants = []
-    for number in range(KERNELS):
+    for number in range(kernels):
         source, name = run.lock.variants[number % len(run.lock.variants)], f"kernel-{number}"
         kernel = replace(source.kernel or Kernel(name="", sha256=f"{number:064}"), name=name)
         variants.append(replace(source, name=name, kernel=kernel, configs=()))
@@ -78,18 +79,19 @@ def stretch(run: runs.Run, folder: Path) -> None:
 
 def main() -> int:
     missed = False
-    for path in sys.argv[1:]:
+    for path, (kernels, benchmarks) in itertools.product(sys.argv[1:], SHAPES):
         with tempfile.TemporaryDirectory() as work:
             folder = Path(work, "run")
-            stretch(runs.load(Path(path)), folder)
+            stretch(runs.load(Path(path)), folder, kernels, benchmarks)
             written = statistics.median(kerndrift("report", folder).seconds for _ in range(3))
             megabytes = (folder / "report.html").stat().st_size / 1e6
             with loaded((folder / "report.html").as_uri()) as (page, drawn):
-                assert page.locator("td[data-row]").count() == KERNELS * BENCHMARKS
+                assert page.locator("td[data-row]").count() == kernels * benchmarks
         met = written <= 5 and megabytes < 10 and drawn < 1
         missed |= not met
         print(
-            f"{path}: written in {written:.1f} s (5), {megabytes:.1f} MB (10), "
+            f"{path}, {kernels} kernels by {benchmarks} benchmarks: "
+            f"written in {written:.1f} s (5), {megabytes:.1f} MB (10), "
             f"drawn in {drawn:.2f} s (1): {'met' if met else 'MISSED'}"
         )
     return missed

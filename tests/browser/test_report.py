@@ -6,21 +6,29 @@ import re
 import shlex
 import shutil
 import xml.etree.ElementTree as ElementTree
-from datetime import date, timedelta
 
-import msgspec
 import pytest
 
 from kerndrift_analysis.formats.labels import label_of
-from kerndrift_analysis.formats.nights import Measured, Night, Series
 from support.browser import opened, settled
+from support.made_reports import (
+    MARKUP,
+    NOISY,
+    SERIES,
+    cell,
+    choose,
+    history,
+    made_up,
+    near,
+    open_cell,
+    table,
+)
 from support.tool import Tool, own_cache
 
 pytestmark = pytest.mark.xdist_group("report")
 
-MARKUP = "</script><img src=x onerror=alert(1)>"
 FORMULA = "=cmd()"
-BENCHMARKS = ["getpid", "poll", "fork", "dup-threads@2"]
+BENCHMARKS = ["getpid", "poll", "fork"]
 
 
 @pytest.fixture(scope="module")
@@ -48,95 +56,6 @@ def copied(tool, name, change):
     return folder
 
 
-def made_up(folder, figures, host="lab"):
-    """Write a timed run from {kernel: {benchmark: a figure for each boot, or a status}}."""
-    (folder / "boots").mkdir(parents=True)
-    variants = {
-        name: {"name": name, "target": "kvm", "kernel": {"name": name, "sha256": f"{n:064}"}}
-        for n, name in enumerate(figures)
-    }
-    tasks = [{"name": name} for name in next(iter(figures.values()))]
-    lock = {"format": 1, "variants": list(variants.values()), "benchmarks": tasks}
-    (folder / "run.json").write_text(json.dumps(lock))
-    for number, (kernel, own) in enumerate(figures.items()):
-        for seed in range(6):
-            results = []
-            for name, values in own.items():
-                result = {"name": name, "status": values, "reason": f"it was {values}"}
-                if not isinstance(values, str):
-                    time = {"unit": "ns", "better": "lower", "converged": True}
-                    metrics = {"time": time | {"value": values[seed]}}
-                    result = {"name": name, "status": "ok", "primary": "time", "metrics": metrics}
-                results.append(result)
-            request = {"variant": variants[kernel], "benchmarks": [], "settings": {}, "seed": seed}
-            clock = {"source": "rdtsc", "unit": "ns", "ticks_per_unit": 1, "step": 0, "overhead": 0}
-            boot = {"request": request, "environment": {"host": host}, "clock": clock}
-            boot |= {"format": 1, "benchmarks": results}
-            (folder / f"boots/{number}-{seed}.boot.json").write_text(json.dumps(boot))
-    return folder
-
-
-def near(level):
-    return [level * (1 + n / 2000) for n in (0, 1, -1, 2, -2, 0)]
-
-
-NOISY = [70, 160, 90, 140, 60, 130]
-SERIES = {
-    "k1": {"lasting": near(100), "passing": near(100), "gaps": near(100), "flat": near(100)},
-    "k2": {"lasting": near(100), "passing": near(150), "gaps": "skipped", "flat": near(100)},
-    "k3": {"lasting": near(110), "passing": near(180), "gaps": "failed", "flat": near(100)},
-    "k4": {"lasting": near(220), "passing": near(100), "gaps": NOISY, "flat": near(100)},
-    "k5": {"lasting": near(230), "passing": near(100), "gaps": near(60), "flat": near(100)},
-}
-
-
-def history(folder):
-    for number in range(12):
-        name = str(date(2030, 1, 1) + timedelta(number))
-        level = 130.0 if number >= 7 else 100.0
-        figures = {"fork": (level,) * 5, MARKUP: (50.0,) * 5}
-        head = Measured(name=f"v{number}", sha256=f"v{number}", figures=figures)
-        fixed = Measured(name="old", sha256="old", figures=dict.fromkeys(figures, (90.0,) * 5))
-        night = Night(
-            name=name,
-            counted=True,
-            units=dict.fromkeys(figures, "instructions"),
-            series=(Series(name="main", head=head, reference=fixed),),
-        )
-        (folder / "nights" / name).mkdir(parents=True)
-        (folder / "nights" / name / "night.json").write_bytes(msgspec.json.encode(night))
-    return folder
-
-
-def cell(page, row, column):
-    return page.locator(f"td[data-row='{row}'][data-column='{column}']:visible")
-
-
-def open_cell(page, row, column):
-    if page.locator("dialog").is_visible():
-        page.keyboard.press("Escape")
-        page.wait_for_function("() => !location.hash.includes('row=')")
-        settled(page)
-    cell(page, row, column).last.click()
-    settled(page)
-    return page.locator("dialog")
-
-
-def choose(page, label, value):
-    page.select_option(f"select[name='{label}']", value)
-    settled(page)
-
-
-def table(locator):
-    return locator.locator("tbody tr").evaluate_all(
-        "rows => rows.map(row => [...row.children].map(cell => cell.textContent.trim()))"
-    )
-
-
-def number(text):
-    return int(text.replace(",", ""))
-
-
 def test_a_run_writes_a_report_whose_cells_are_those_of_compare(tool, browser):
     cells = tool.json("compare", "counted", "--metric=modelled")["comparisons"]
     with opened(browser, tool.folder / "counted/report.html") as page:
@@ -155,99 +74,15 @@ def test_a_run_writes_a_report_whose_cells_are_those_of_compare(tool, browser):
         assert [td.get_attribute("aria-label") for td in kpti.all()] == ["on", "on", "off"]
 
 
-def test_operations_are_drawn_against_workers_and_lead_to_their_lines(tool, browser, kernels):
-    (one,) = (c for c in tool.json("compare", "counted")["comparisons"][:4] if c["workers"])
-    told = tool.json("explain", "dup-threads", *(f"counted:{name}" for name in kernels))
-    with opened(browser, tool.folder / "counted/report.html") as page:
-        page.get_by_role("link", name="Workers").click()
-        settled(page)
-        drawn = page.locator("#workers")
-        assert drawn.locator("svg[aria-label=dup-threads] circle").count() == 3
-        figures = [float(row[1]) for row in table(drawn)[:2]]
-        assert figures == pytest.approx(
-            [one["transfers"][f"{s}_value"] for s in ("base", "new")], abs=0.05
-        )
-        drawn.locator("tbody a").nth(1).click()
-        settled(page)
-        lines = table(page.locator("dialog #lines"))
-        assert [float(row[1]) for row in lines] == pytest.approx(
-            [x["new"] for x in told["lines"][:12]], abs=0.05
-        )
-        assert any("struct files_struct" in row[2] and "file_lock" in row[2] for row in lines)
-
-
-def test_sizes_are_drawn_and_lead_to_their_cells(tool, browser, kernels):
-    flags = ("--config=no-kpti", "--size=mprotect=1,10,100", "--samples=16", "--boots=2")
-    tool("run", f"--kernel={kernels[0]}", *flags, "--target=count", "--out=sized")
-    cells = tool.json("compare", "sized", "--metric=modelled")["comparisons"]
-    with opened(browser, tool.folder / "sized/report.html") as page:
-        page.get_by_role("link", name="Sizes").click()
-        settled(page)
-        drawn = page.locator("#workers")
-        assert drawn.locator("svg[aria-label=mprotect] circle").count() == 6
-        figures = [float(text.replace(",", "")) for text in table(drawn)[1][1:]]
-        assert figures == pytest.approx([cell["new_value"] for cell in cells], abs=0.51)
-        drawn.locator("tbody a").last.click()
-        settled(page)
-        assert "mprotect=100" in page.locator("#cell-title").inner_text()
-    assert "pages" in tool("report", "sized", "--figure=sizes", "--format=svg", "--out=-").stdout
-
-
-def test_a_cell_has_the_functions_and_events_of_explain(tool, browser, kernels):
-    names = [*kernels, f"{kernels[0]},no-kpti"]
-    with opened(browser, tool.folder / "counted/report.html") as page:
-        rows = page.locator(".heat tbody:not(.timeline) th").all_inner_texts()
-        for benchmark, column in (("fork", 1), ("poll", 1), ("getpid", 1), ("getpid", 2)):
-            sides = (f"counted:{names[place]}" for place in (0, column))
-            told = tool.json("explain", benchmark, *sides)
-            drawer = open_cell(page, rows.index(benchmark), column)
-            steady = [f for f in told["functions"] if f["delta"] and not f["varies"]]
-            wanted = {(f["name"], f["base"], f["new"]) for f in steady}
-            lines = table(drawer.locator("#functions"))
-            shown = [(r[3].split()[0], number(r[1]), number(r[2])) for r in lines if r[1]]
-            assert set(shown) <= wanted
-            assert [abs(b - a) for _, a, b in shown] == [abs(f["delta"]) for f in steady[:15]]
-            assert sum(number(r[0]) for r in lines) == sum(f["delta"] for f in told["functions"])
-            events = {r[0]: (number(r[1]), number(r[2])) for r in table(drawer.locator("#events"))}
-            counts = {name: (one["base"], one["new"]) for name, one in told["events"].items()}
-            assert events == {name: both for name, both in counts.items() if both[0] != both[1]}
-        assert events["cr3_write"][1] == 0 and "pti=off" in drawer.inner_text()
-
-        drawer = open_cell(page, rows.index("fork"), 1)
-        assert drawer.locator("svg[aria-label=Trend] circle").count() == 6
-        assert drawer.locator("svg[aria-label=Distributions] polyline").count() == 4
-        assert "CONFIG_CC_VERSION_TEXT" in drawer.text_content()
-        whole = drawer.locator(".flame button").first.get_attribute("title").partition("callees: ")
-        told = tool.json("explain", "fork", *(f"counted:{name}" for name in kernels))
-        sums = [sum(f[side] for f in told["functions"]) for side in ("base", "new")]
-        assert list(map(number, whole[2].split(" to "))) == sums
-        frame = drawer.locator(".flame button", has_text=re.compile("^copy_process$"))
-        before = frame.bounding_box()["width"]
-        frame.click()
-        assert frame.bounding_box()["width"] > before
-
-
-def test_the_commands_of_a_cell_run(tool, browser):
-    with opened(browser, tool.folder / "counted/report.html") as page:
-        row = page.locator(".heat tbody th").all_inner_texts().index("getpid")
-        lines = open_cell(page, row, 1).locator(".command pre").all_inner_texts()
-    bisect, reproduce, explain = (shlex.split(line)[1:] for line in lines)
-    lock = json.loads((tool.folder / "counted/run.json").read_text())
-    again = tool.json(*reproduce, "--dry-run")["variants"]
-    assert [v["kernel"]["sha256"] for v in again] == [
-        v["kernel"]["sha256"] for v in lock["variants"][:2]
-    ]
-    assert tool.json(*explain)["benchmark"] == "getpid"
-    assert bisect[:2] == ["bisect", "getpid"]
-    assert bisect[2:4] == [reproduce[2].replace("variant", "good"), f"--bad={again[1]['name']}"]
-
-
 def test_the_baseline_and_the_metric_can_be_chosen(tool, browser, kernels):
     with opened(browser, tool.folder / "counted/report.html") as page:
         before = cell(page, 0, 2).inner_text()
-        assert "modelled ns: + is worse" in page.inner_text("#heat")
+        assert page.locator(".unit th").all_text_contents()[1:] == ["modelled ns"] * 3
         choose(page, "Metric", "primary")
-        assert "instructions: + is worse" in page.inner_text("#heat")
+        assert page.locator(".unit th").all_text_contents()[1:] == ["instructions"] * 3
+        choose(page, "Metric", "icount")
+        assert "guest's own clock" in page.inner_text("#meanings")
+        choose(page, "Metric", "primary")
         assert cell(page, 0, 2).inner_text() != before
         choose(page, "Baseline", kernels[1])
         assert cell(page, 0, 1).get_attribute("class") == "level"
@@ -287,6 +122,12 @@ def test_it_opens_on_what_got_slower_and_since_when(kerndrift, browser):
         paints = {one.evaluate("td => getComputedStyle(td).background") for one in looks}
         assert len(paints) == len(looks)
 
+        assert page.inner_text("h1") == "1 of 4 benchmarks got slower"
+        assert page.inner_text(".lead").startswith(
+            "lasting is 130% slower on k5 than on k1: 100 to 230 ns. That began with k3, and its "
+            "largest step is between k3 and k4."
+        )
+        assert "real times" in page.inner_text(".lead")
         page.click("text=+100% in k4")
         settled(page)
         assert "Against\nk3" in page.inner_text("dialog")
@@ -318,6 +159,13 @@ def test_a_gap_an_earlier_kernel_or_a_quiet_run_does_not_bend_the_answer(kerndri
     assert "| `k4` or before | 100 to 230 ns |" in text and "k2 has no boots" in text
 
 
+def test_a_slowdown_is_gone_once_an_inconclusive_cell_rules_it_out(kerndrift):
+    figures = {"k1": near(100), "k2": near(300), "k3": [60, 130, 80, 120, 70, 110]}
+    made_up(kerndrift.folder / "run", {kernel: {"x": own} for kernel, own in figures.items()})
+    assert kerndrift.json("compare", "run")["comparisons"][1]["verdict"] == "inconclusive"
+    assert kerndrift.json("report", "run")["headline"].endswith("on the way, and recovered")
+
+
 def test_two_machines_stand_side_by_side_and_are_not_compared(kerndrift, browser):
     made_up(kerndrift.folder / "xeon", SERIES, "xeon")
     other = {k: own | {"flat": near(500), "lasting": near(300)} for k, own in SERIES.items()}
@@ -340,45 +188,29 @@ def test_runs_of_one_machine_are_set_against_each_other(kerndrift):
     assert headline == "1 of 4 benchmarks got slower; lasting is 130% slower on k5 than on k1"
 
 
-def test_the_costs_page_gives_the_cost_of_having_a_cause(tool, browser):
-    cells = tool.json("compare", "counted", "--metric=modelled")["comparisons"]
-    (removed,) = (c for c in cells if c["benchmark"] == "getpid" and "no-kpti" in c["new"])
-    with opened(browser, f"{(tool.folder / 'counted/report.html').as_uri()}#page=costs") as page:
-        tips = page.locator("#costs rect title").all_text_contents()
-    cost = re.search(r"\n\+([\d.]+)%, slower", next(t for t in tips if t.startswith("getpid")))
-    wanted = removed["base_value"] / removed["new_value"] - 1
-    assert float(cost[1]) == pytest.approx(wanted * 100, rel=0.05)
-
-
 def test_a_history_shows_its_change_points(kerndrift, browser):
     folder = history(kerndrift.folder / "lab")
+    effect = {"series": "main", "benchmark": "fork", "unit": "instructions", "night": "2030-01-08"}
+    effect |= {"base_value": 100, "new_value": 130, "change": 0.3}
+    known = {"id": "a", "kind": "step", "night": "2030-01-08", "last_good": "x", "first_bad": "y"}
+    known |= {"commit": "c0ffee" * 6, "subject": MARKUP, "effects": [effect]}
+    (folder / "regressions.json").write_text(json.dumps({"format": 1, "regressions": [known]}))
     kerndrift("report", "lab")
     with opened(browser, folder / "report.html") as page:
         assert page.inner_text("h1").startswith(
             "1 benchmark got more costly since 2030-01-01; fork takes 30% more instructions"
         )
         assert table(page.locator("#history"))[0][:4] == ["fork", "+30%", "step", "2030-01-08"]
+        assert page.locator(".lead p").first.inner_text() == (
+            "fork went from 100 to 130 instructions on the night of 2030-01-08, between v6 and v7. "
+            f"A bisection found commit c0ffeec0ffee (“{MARKUP}”)."
+        )
         assert page.locator(".change-point").count() == 1
+        chart = page.locator(".chart").first
+        for key, reading in (("End", "2030-01-12: 130"), ("Home", "2030-01-01: 100")):
+            chart.press(key)
+            assert chart.locator("p").inner_text() == f"{reading} instructions; the reference 90"
         assert page.locator(".trends h3").last.inner_text().startswith(MARKUP)
-
-
-@pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_no_page_is_wider_than_a_phone(tool, browser, scheme):
-    if not (tool.folder / "lab").exists():
-        history(tool.folder / "lab")
-        copied(tool, "twin", str)
-        tool("report", "counted", "twin", "lab", "--out=all.html")
-    size = {"width": 360, "height": 700}
-    with opened(browser, tool.folder / "all.html", viewport=size, color_scheme=scheme) as page:
-        paper = page.evaluate("() => getComputedStyle(document.body).backgroundColor")
-        assert (paper == "rgb(255, 255, 255)") == (scheme == "light")
-        assert page.locator("nav a").count() == 5
-        for tab in page.locator("nav a").all():
-            tab.click()
-            settled(page)
-            assert page.evaluate("() => document.documentElement.scrollWidth") <= size["width"]
-        drawer = open_cell(page, 0, 1)
-        assert drawer.evaluate("d => d.scrollWidth <= d.clientWidth")
 
 
 def test_names_stay_text_in_every_format(tool, browser, kernels):
@@ -390,7 +222,7 @@ def test_names_stay_text_in_every_format(tool, browser, kernels):
     folder = copied(tool, "odd", renamed)
     tool("report", "odd")
     with opened(browser, folder / "report.html") as page:
-        assert page.locator(".heat thead th").all_inner_texts()[1:3] == [MARKUP, FORMULA]
+        assert page.locator(".heat .variant th").all_inner_texts()[1:3] == [MARKUP, FORMULA]
         drawer = open_cell(page, 0, 1)
         assert drawer.locator(".flame button", has_text=MARKUP).count()
         words = shlex.split(drawer.locator(".command pre").first.inner_text())

@@ -3,21 +3,18 @@
 import http.client
 import json
 import re
-import signal
 import socket
 import struct
-import subprocess
-from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
 from kerndrift_analysis.trace import live, reader, samples, timeline
-from support.browser import opened
+from support.browser import opened, settled
+from support.timelines import cells, keep_only, painted, point, run, serving, view
 
 pytestmark = pytest.mark.xdist_group("timeline")
-expect.set_options(timeout=30_000)
 
 MARKUP = "</script><img src=x onerror=alert(1)>"
 START, STOP = "harness.SAMPLE_START", "harness.SAMPLE_STOP"
@@ -67,52 +64,13 @@ def shown(browser, tmp_path):
     return show
 
 
-def view(page):
-    return [float(end) for end in page.get_attribute("#canvas", "data-view").split()]
-
-
-def point(page, time, y):
-    (start, end), width = view(page), page.locator("#canvas").bounding_box()["width"]
-    return {"x": 54 + (time - start) / (end - start) * (width - 54), "y": y}
-
-
-def painted(page, time, y):
-    script = """async ({x, y}) => {
-        await new Promise(requestAnimationFrame);
-        // Reading a copy keeps Chromium from warning of slow reads.
-        const pen = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
-        pen.drawImage(canvas, 0, 0);
-        return [...pen.getImageData(x, y, 1, 1).data];
-    }"""
-    return page.evaluate(script, point(page, time, y))
-
-
-def keep_only(page, title, *labels):
-    panel = page.locator(f"#filter-{title}")
-    panel.locator("summary").click()
-    panel.get_by_role("button", name="None" if labels else "All").click()
-    for label in labels:
-        panel.get_by_label(label, exact=True).check()
-    page.keyboard.press("Escape")
-
-
-def run(page, code=None):
-    if code:
-        page.fill("#script", code)
-    page.click("#run")
-    expect(page.locator("#script-state")).not_to_have_text("Running…")
-    return page.inner_text("#script-state")
-
-
-def cells(page, where):
-    return [row.split("\t") for row in page.locator(f"{where} tbody tr").all_inner_texts()]
-
-
 def test_it_opens_on_the_slowest_sample_with_its_causes_and_arrows(shown):
     with shown() as page:
         assert view(page) == [9250, 15750]
         assert cells(page, "#slowest")[0][:4] == ["20", "0", "5 µs", "50"]
-        assert cells(page, "#slowest")[0][4].startswith("2 µs task rival (8); 3 µs itself")
+        assert cells(page, "#slowest")[0][4].startswith(
+            "2 µs task rival (8); 3 µs with no recorded"
+        )
         assert page.inner_text("#arrows") == "Wake-ups in view: 1. IPIs: 1."
         assert painted(page, 13_500, 21) != painted(page, 14_500, 21) == painted(page, 11_500, 21)
         assert painted(page, 10_800, 60 + 21)[3], "the IPI's arrow is halfway to the next lane"
@@ -167,7 +125,9 @@ def test_scripts_filter_group_fail_and_stop(shown, tmp_path):
         expect(page.locator("#rows .event")).to_have_text(["14,0000rival (8)sched.SWITCHbench (7)"])
         assert run(page, "\nfunction filter(e) { e.no.such }").startswith("Line 2: TypeError")
         assert page.inner_text("#passing") == f"{len(STORY)} of {len(STORY)}"
-        assert "SyntaxError" in run(page, "function (")
+        assert run(page, "function (").startswith("Line 1: SyntaxError")
+        for unfinished in ("function filter(e) {\n  return 1;\n\n", "let a;\n/* a", "let a;\n`a"):
+            assert run(page, unfinished).startswith("Line 2: SyntaxError")
         assert "define filter" in run(page, "let nothing;")
         assert "document is not defined" in run(page, "document.title = 1")
         assert "EvalError" in run(page, "eval('1')")
@@ -202,14 +162,14 @@ def test_mouse_keyboard_and_touch_move_the_view_on_a_narrow_screen(shown):
     with shown(options=options) as page:
         assert page.evaluate("document.documentElement.scrollWidth") == 380
         page.press("#canvas", "+")
-        assert view(page) == [10_875, 14_125]
+        assert view(page) == [9625, 12_875]
         page.hover("#canvas")
         y = page.locator("#canvas").bounding_box()["y"] + 30
         page.mouse.down()
         page.mouse.move(100, y)
         page.mouse.up()
         start, end = view(page)
-        assert start > 11_500 and end - start == pytest.approx(3250)
+        assert start > 10_250 and end - start == pytest.approx(3250)
         page.mouse.wheel(0, 200)
         expect(page.locator("#width")).to_have_text("5.36 µs in view")
         touch = page.context.new_cdp_session(page)
@@ -217,6 +177,87 @@ def test_mouse_keyboard_and_touch_move_the_view_on_a_narrow_screen(shown):
             points = [{"x": x, "y": y, "id": n} for n, x in enumerate(places)]
             touch.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
         expect(page.locator("#width")).to_have_text("2.68 µs in view")
+
+
+def test_a_zoom_keeps_the_chosen_event_in_the_lanes_and_in_the_list(shown):
+    with shown() as page:
+        chosen = page.locator("#rows [aria-selected=true]")
+        page.click("#canvas", position=point(page, 14_000, 59))
+        for name, times in (("Zoom in", 8), ("Zoom out", 12), ("Show all", 1)):
+            for _ in range(times):
+                page.get_by_role("button", name=name).click()
+                assert view(page)[0] < 14_000 < view(page)[1]
+            page.wait_for_timeout(400)
+            expect(chosen).to_contain_text("14,000")
+        assert "It then runs for 10.7 µs" in page.inner_text("#chosen")
+
+
+def test_a_reload_keeps_the_script_the_view_and_the_filters_and_back_undoes_a_jump(shown):
+    with shown() as page:
+        opening = view(page)
+        run(page, "const filter = (event) => event.name !== 'fault.USER'")
+        page.fill("#script", "// not run yet")
+        keep_only(page, "CPU", "CPU 0")
+        page.locator("#slowest").get_by_role("button", name="3", exact=True).click()
+        before = view(page), page.inner_text("#passing")
+        page.reload()
+        settled(page)
+        expect(page.locator("#script-state")).to_contain_text("On.")
+        assert page.input_value("#script") == "// not run yet"
+        assert (view(page), page.inner_text("#passing")) == before
+        expect(page.locator("#chosen")).to_contain_text("harness.SAMPLE_START 3")
+        page.go_back()
+        expect(page.locator("#chosen")).to_contain_text("harness.SAMPLE_START 20")
+        assert view(page) == opening
+        page.click("#stop")
+        page.goto(
+            page.url.partition("#")[0] + "#from=x&to=1e999&chosen=-3&cpu=%0A%0A&task=only%0Az"
+        )
+        page.reload()
+        settled(page)
+        assert not page.inner_text("#script-state") and page.inner_text("#passing").startswith("0 ")
+
+
+@pytest.mark.parametrize("width", [360, 1440])
+def test_the_filters_stay_put_and_all_and_none_go_by_what_was_found(shown, width):
+    with shown(options={"viewport": {"width": width, "height": 700}}) as page:
+        panel = page.locator("#filter-Event")
+        panel.locator("summary").click()
+        boxes = panel.get_by_role("checkbox")
+        expect(boxes.first).to_be_visible()
+
+        def places():
+            return [
+                one.bounding_box() for one in (boxes.first, *page.locator("#filters summary").all())
+            ]
+
+        before = places()
+        for number in range(6):
+            boxes.nth(number).uncheck()
+            assert places() == before
+        panel.get_by_role("button", name="All").click()
+        panel.get_by_role("searchbox").fill("SCHED")
+        panel.get_by_role("button", name="None").click()
+        assert page.inner_text("#passing") == f"{len(STORY) - 6} of {len(STORY)}"
+        panel.get_by_role("searchbox").fill("")
+        panel.get_by_role("button", name="None").click()
+        panel.get_by_role("searchbox").fill("ipi")
+        panel.get_by_role("button", name="All").click()
+        assert page.inner_text("#passing") == f"3 of {len(STORY)}"
+        page.keyboard.press("Escape")
+        expect(panel.locator("summary")).to_be_focused()
+        assert panel.locator("summary").inner_text() == "Event: only 3"
+
+
+def test_a_pixel_in_which_a_task_ran_is_not_idle(shown):
+    turns = [
+        (n * 1000 + late, 0, "sched.SWITCH", task)
+        for n in range(20_000)
+        for late, task in ((0, 0), (990, 7))
+    ]
+    with shown(turns, most=10**6) as page:
+        colours = {tuple(painted(page, time, 21)) for time in range(10**6, 19 * 10**6, 10**6)}
+        assert colours == {(0x56, 0xB4, 0xE9, 255)}
 
 
 def test_hostile_names_stay_text(shown):
@@ -278,26 +319,6 @@ def test_a_live_window_is_bounded_and_remembers_who_runs(tmp_path):
         file.write(chunks([(750, 1, "trace.LOST", 1)]))
     tail.refresh()
     assert tail.window.task.tolist() == [7] * 7 + [reader.UNKNOWN_TASK] * 3
-
-
-@contextmanager
-def serving(tool, *arguments):
-    """Lend the live address, and a function that ends the command and returns its document."""
-    command = tool.command("trace", *arguments, "--live", "--json")
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, cwd=tool.folder, env=tool.env, **pipes) as process:
-
-        def finish(after):
-            assert any(after in line for line in process.stderr)
-            process.send_signal(signal.SIGTERM)
-            output, _ = process.communicate(timeout=60)
-            assert process.returncode == 0
-            return json.loads(output)
-
-        try:
-            yield next(line.split()[-1] for line in process.stderr if "Live" in line), finish
-        finally:
-            process.kill()
 
 
 def test_live_follows_a_file_until_the_user_pans(browser, kerndrift):

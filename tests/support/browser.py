@@ -37,7 +37,7 @@ def opened(browser, address, allowed=(), **options):
         yield page
     finally:
         context.close()
-        assert not faults
+        assert not faults, faults
 
 
 def settled(page):

@@ -209,6 +209,14 @@ def test_uninterrupted_is_said_only_where_switches_and_interrupts_were_recorded(
         assert said in "".join(summary_text.lines(samples.summarise(read(made(f"{more};{story}")))))
 
 
+def test_what_is_interrupted_counts_once(read):
+    turn = "sched.PREEMPT 20", "irq.SOFT_ENTER 1", "irq.TIMER_ENTER", "irq.TIMER_EXIT"
+    turn += "irq.SOFT_EXIT 1", "sched.PREEMPT 10"
+    story = "sched.SWITCH 10", "harness.SAMPLE_START", *turn * 3, "harness.SAMPLE_STOP"
+    trace = read(made(";".join(f"{time} 0 {event}" for time, event in enumerate(story))))
+    assert [cause.times for cause in samples.summarise(trace).slowest[0].causes] == [3, 3, 3]
+
+
 def test_a_number_may_be_used_again_and_a_lone_mark_is_no_sample(read):
     marks = "START 0", "STOP 0", "START 1", "STOP 2", "START 0", "STOP 0"
     story = ";".join(f"{at * at} 0 harness.SAMPLE_{mark}" for at, mark in enumerate(marks))

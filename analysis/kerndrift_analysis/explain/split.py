@@ -89,15 +89,16 @@ def by_node(tree: Columns, weights: _Amounts) -> dict[str, list[float]]:
     return parts
 
 
-def _by_function(tree: Call, profile: profiles.Profile) -> dict[Function, _Amounts]:
+def _by_function(tree: Call, profile: profiles.Profile, batch: int) -> dict[Function, _Amounts]:
+    """Return the counts per operation."""
     found: dict[Function, _Amounts] = defaultdict(lambda: defaultdict(float))
     for path, call in tree.walk():
         owners = (function for function in reversed(path) if not calltree.is_thunk(function))
         own = found[next(owners, call.function)]
         for name, count in {INSTRUCTION: call.instructions, **call.events, **call.others}.items():
-            own[name] += count
+            own[name] += count / batch
     for line in profile.lines:
-        found[reader_of(line)][TRANSFERS] += line.transfers
+        found[reader_of(line)][TRANSFERS] += line.transfers / batch
     return found
 
 
@@ -142,15 +143,15 @@ def split(
     every = modelled.comparable_counts(*measured)
     counts = [modelled.middle(model, own) for own in every]
     weights = {name: cycles_of_one(model, name) / model.ghz for name in counts[0] | counts[-1]}
-    places = (own.index(one) for own, one in zip(every, counts, strict=True))
+    places = [own.index(one) for own, one in zip(every, counts, strict=True)]
     found = [profile_of(side, benchmark, place) for side, place in zip(sides, places, strict=True)]
     functions: list[FunctionTime] = []
     if len(known := [profile for profile in found if profile]) == len(sides):
         columns = list(map(Columns, known))
         aligned = calltree.align(columns[0], columns[1], symbols) if sides[1:] else None
         trees = [aligned.base, aligned.new] if aligned else [calltree.build(columns[0])]
-        per_operation = {name: ns / measured[0].good[0].batch for name, ns in weights.items()}
-        functions += _functions(per_operation, list(map(_by_function, trees, known)))
+        batches = (own.good[place].batch for own, place in zip(measured, places, strict=True))
+        functions += _functions(weights, list(map(_by_function, trees, known, batches)))
     return Split(
         model=model.name,
         parts=tuple(_parts(weights, counts[0], counts[-1])),

@@ -31,7 +31,6 @@ class Measured(Struct, frozen=True, kw_only=True):
     """The quantiles of a few boots, from the fastest boot to the slowest."""
     curve_unit: str
     counters: dict[str, float]
-    operations: int
     counts: dict[str, float]
     """All that the model weighs, of the boot whose modelled time is the middle one."""
     trees: dict[str, Tree]
@@ -75,7 +74,6 @@ def _measured(side: Side, name: str, lenses: Sequence[Lens], trees: dict[str, Tr
         curves=curves,
         curve_unit=unit,
         counters=counters(good),
-        operations=max((result.batch for result in good), default=1),
         counts={term: n for term, n in middle[1].items() if n} if middle else {},
         trees=trees,
     )

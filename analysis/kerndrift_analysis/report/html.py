@@ -71,7 +71,8 @@ def _sheet(sheet: Sheet, key: str, blobs: dict[str, str]) -> object:
     heat, context = sheet.map, sheet.context
     blobs |= _views(heat, key, _answering(heat))[0]
     pairs = dict.fromkeys(pair for view in heat.views for pair in view.pairs)
-    stored = (name for side in heat.sides for own in side.measured.values() for name in own.metrics)
+    measured = (own for side in heat.sides for own in side.measured.values() if own.good)
+    stored = (name for own in measured for name in own.metrics)
     metrics = dict.fromkeys([MODELLED, *stored, *(lens.name for lens in heat.lenses)])
     made_of = {
         "options": settings.options(sheet.subjects),

@@ -29,6 +29,8 @@ class Tree(Struct, frozen=True, omit_defaults=True):
     parents: list[int]
     functions: list[int]
     instructions: list[int]
+    operations: int
+    """How many it is of: the requests of an app's sample."""
     events: list[tuple[int, dict[str, int]]] = []
     ranges: dict[int, tuple[int, int]] = {}
     """By function, where the seeds disagree: its least and most instructions."""
@@ -64,17 +66,20 @@ class Trees:
     def add(self, place: int, side: Side, ranked: list[Profile], read: Read) -> dict[str, Tree]:
         """Return a side's trees by metric. `ranked` starts with the middle of its instructions."""
         own = self._columns[INSTRUCTIONS][place] = Columns(ranked[0])
-        found = {INSTRUCTIONS: self._counted(own, ranked)}
+        good = side.measured[self._benchmark].good
+        by_count = sorted(good, key=lambda result: result.metrics[result.primary].value)
+        batch = by_count[(len(good) - 1) // 2].batch if good else 1
+        found = {INSTRUCTIONS: self._counted(own, ranked, batch)}
         middle = middle_counts(self._model, side, self._benchmark)
         if middle and (profile := split.profile_of(side, self._benchmark, middle[0], read)):
             other = own if profile.nodes is ranked[0].nodes else Columns(profile)
             self._columns[MODELLED][place] = other
-            found[MODELLED] = self._modelled(other, profile, middle[1])
+            found[MODELLED] = self._modelled(other, profile, middle[1], good[middle[0]].batch)
             other.sources.clear()
         own.sources.clear()  # All sides' nodes would take a gigabyte.
         return found
 
-    def _counted(self, tree: Columns, ranked: list[Profile]) -> Tree:
+    def _counted(self, tree: Columns, ranked: list[Profile], batch: int) -> Tree:
         ranges = {}
         if others := [profile for profile in ranked[1:] if profile.nodes != ranked[0].nodes]:
             seeds = [_totals(profile) for profile in (ranked[0], *others)]
@@ -84,9 +89,11 @@ class Trees:
                 ranges[self.numbers[function]] = min(counts), max(counts)
         events = [(place, node.events) for place, node in tree.sources if node.events]
         functions = [self.numbers[function] for function in tree.functions]
-        return Tree(tree.parents, functions, tree.instructions, events, ranges)
+        return Tree(tree.parents, functions, tree.instructions, batch, events, ranges)
 
-    def _modelled(self, tree: Columns, profile: Profile, counted: Iterable[str]) -> Tree:
+    def _modelled(
+        self, tree: Columns, profile: Profile, counted: Iterable[str], batch: int
+    ) -> Tree:
         weights = {name: cycles_of_one(self._model, name) / self._model.ghz for name in counted}
         times = split.by_node(tree, weights)
         # A line names the function that fetched it but no call path, so these hang apart.
@@ -101,6 +108,7 @@ class Trees:
             tree.parents + parents,
             [self.numbers[function] for function in tree.functions + fetchers],
             tree.instructions + [0] * len(fetchers),
+            batch,
             times={
                 p: [ns and round(ns, _DIGITS) for ns in own] for p, own in times.items() if any(own)
             },

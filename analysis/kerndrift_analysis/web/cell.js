@@ -145,5 +145,6 @@ function settingPart({ sheet, settings, places }) {
 /** @param {Opened} opened */
 export function cellInFull(opened) {
   const figures = [verdictPart, linePart, trendPart, functionPart, distributionPart];
-  return [...figures, settingPart, commandPart].flatMap((part) => part(opened));
+  const settings = html("div", { id: "settings" }, settingPart(opened));
+  return [...figures.flatMap((part) => part(opened)), settings, ...commandPart(opened)];
 }

@@ -46,5 +46,8 @@ export function commandPart({ settings, places, row, judged, metric }) {
       before + name + after + (verb === "explain" ? "" : flags) + (inMetric ?? ""),
     );
   });
-  return lines.length ? [subheading("Commands"), ...lines] : [];
+  const about =
+    "In new boots the figures may differ a little: this benchmark is then alone in them.";
+  const hasOthers = settings.words.length > 1;
+  return lines.length ? [subheading("Commands"), hasOthers && quiet(about), ...lines] : [];
 }

@@ -55,7 +55,8 @@ export async function drawCell(contents, address, page) {
       ),
       cellInFull({ sheet, judged, metric, row, places, data, settings, model, apart }),
     );
-    cellOnMap = byId("heat")?.querySelector(`[data-row="${row}"][data-column="${column}"]`);
+    const cells = byId(page).querySelectorAll(`[data-row="${row}"][data-column="${column}"]`);
+    cellOnMap = cells[page === "machines" ? sheets.indexOf(sheet) : 0] ?? null;
     holding = wanted;
     if (!drawer.open) drawer.showModal();
     drawer.scrollTop = 0;

@@ -36,7 +36,7 @@ function treesIn({ data, places, model }, metric) {
     roots: trees.map((tree, side) => callsOf(tree, folds[side], weight)),
     unit: isModelled ? "modelled ns" : "instructions",
     digits: isModelled ? 1 : 2,
-    operations: places.map((place) => data.sides[place].operations),
+    operations: trees.map((tree) => tree.operations),
   };
 }
 

@@ -62,24 +62,30 @@ function wholeColumns(box, table) {
 function followKeys(table, grid, reached, open) {
   let [row, column] = [0, 0];
   /** @param {EventTarget | null} target */
-  const reach = (target) => {
+  const mark = (target) => {
     const cell = /** @type {Element} */ (target).closest("td");
     const found = cell ? grid.findIndex((cells) => cells.includes(cell)) : -1;
-    if (!cell || found < 0) return false;
-    grid[row][column].removeAttribute("tabindex");
-    grid[row][column].classList.remove("chosen");
+    if (!cell || found < 0) return null;
+    const before = grid[row][column];
     [row, column] = [found, grid[found].indexOf(cell)];
+    before.tabIndex = -1;
+    before.classList.remove("chosen");
     cell.tabIndex = 0;
     cell.classList.add("chosen");
-    cell.focus({ preventScroll: true });
-    cell.scrollIntoView({ block: "nearest", inline: "nearest" });
     reached(row, column);
-    return true;
+    return cell;
+  };
+  /** @param {EventTarget | null} target */
+  const reach = (target) => {
+    const cell = mark(target);
+    cell?.focus({ preventScroll: true });
+    cell?.scrollIntoView({ block: "nearest", inline: "nearest" });
+    return cell;
   };
   grid[0]?.[0]?.setAttribute("tabindex", "0");
   // A click must end on the cell that it began on, so only the keyboard's focus scrolls.
   table.addEventListener("focusin", ({ target }) => {
-    if (/** @type {Element} */ (target).matches(":focus-visible")) reach(target);
+    if (mark(target)?.matches(":focus-visible")) reach(target);
   });
   table.addEventListener("click", ({ target }) => reach(target) && open(row, column));
   table.addEventListener("keydown", (event) => {

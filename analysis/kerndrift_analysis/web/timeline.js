@@ -50,9 +50,9 @@ function relist() {
  * @param {"replaceState" | "pushState"} how */
 function writeAddress(how = "replaceState") {
   clearTimeout(addressTimer);
-  const place = { ...inView, event: chosenEvent < 0 ? undefined : chosenEvent };
-  const chosen = filters.map(({ title, written }) => [title.toLowerCase(), written()]);
-  const fragment = fragmentWith({ ...(liveSource ? {} : place), ...Object.fromEntries(chosen) });
+  const place = { ...inView, chosen: chosenEvent < 0 ? undefined : chosenEvent };
+  const narrowed = filters.map(({ title, written }) => [title.toLowerCase(), written()]);
+  const fragment = fragmentWith({ ...(liveSource ? {} : place), ...Object.fromEntries(narrowed) });
   if (fragment !== fragmentWith({})) history[how](null, "", fragment);
   document.body.dataset.shown = location.hash;
 }
@@ -66,7 +66,9 @@ function asStep(jump) {
 
 function readAddress() {
   const address = addressNow();
-  const [from, to, event] = ["from", "to", "event"].map((name) => Number(address.get(name) ?? NaN));
+  const [from, to, event] = ["from", "to", "chosen"].map((name) =>
+    Number(address.get(name) ?? NaN),
+  );
   for (const { title, read } of filters) read(address.get(title.toLowerCase()));
   chosenEvent = event in loaded.time ? event : -1;
   applyFilters();

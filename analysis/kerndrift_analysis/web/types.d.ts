@@ -122,6 +122,7 @@ interface Tree {
   parents: number[];
   functions: number[];
   instructions: number[];
+  operations: number;
   events?: [number, Record<string, number>][];
   ranges?: Record<number, [number, number]>;
   times?: Record<string, number[]>;
@@ -132,7 +133,6 @@ interface Measured {
   curves: number[][];
   curve_unit: string;
   counters: Record<string, number>;
-  operations: number;
   counts: Record<string, number>;
   trees: { instructions?: Tree; modelled?: Tree };
 }

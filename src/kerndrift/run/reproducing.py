@@ -114,17 +114,18 @@ def commands(base: Side, new: Side) -> list[Command]:
     builds = [k.build for k in (base.variant.kernel, new.variant.kernel) if k and k.build]
     fragments, cc = (_fragments(plan, new), builds[-1].cc) if builds else ((), "")
     flags = [f"--target={target}", *plan_flags(plan, bool(builds), fragments, cc)]
+    again = [*flags, *[f"--boots={plan.boots}"] * bool(plan.boots)]
     found = []
     if good and bad and _can_bisect(base.variant, new.variant):
         ends = [f"--good={good}", f"--bad={bad}"]
         found.append(Command("bisect", "kerndrift bisect ", _tail([*ends, *flags])))
     if good and bad:
         chosen = [f"--variant={name}" for name in dict.fromkeys([good, bad])]
-        found.append(Command("run", "kerndrift run --bench=", _tail([*chosen, *flags])))
+        found.append(Command("run", "kerndrift run --bench=", _tail([*chosen, *again])))
     elif not new.variant.kernel and base.run is new.run:
         chosen = [f"--config={','.join(_configs(new.variant))}"]
         chosen += ["--machine-knobs"] * plan.machine_knobs
-        found.append(Command("run", "kerndrift run --bench=", _tail([*chosen, *flags])))
+        found.append(Command("run", "kerndrift run --bench=", _tail([*chosen, *again])))
     if base.counted and _stored(base) and _stored(new):
         both = _tail([_stored(base), _stored(new)])
         found.append(Command("explain", "kerndrift explain ", both))
