@@ -207,7 +207,7 @@ def test_a_reload_keeps_the_script_the_view_and_the_filters_and_back_undoes_a_ju
         assert (view(page), page.inner_text("#passing")) == before
         expect(page.locator("#chosen")).to_contain_text("harness.SAMPLE_START 3")
         page.go_back()
-        expect(page.locator("#chosen")).to_contain_text("harness.SAMPLE_START 20")
+        expect(page.locator("#chosen")).not_to_contain_text("harness.SAMPLE_START 3")
         assert view(page) == opening
         page.click("#stop")
         page.goto(

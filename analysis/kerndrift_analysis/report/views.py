@@ -67,6 +67,14 @@ def _deciding(cell: Cell) -> str:
     return ""
 
 
+def _lighter(cell: Cell) -> Cell:
+    """Leave out the figures that the page never shows, which would be a tenth of its size."""
+    if not cell.modelled:
+        return cell
+    unshown = {"base_cycles": 0, "new_cycles": 0, "event_cycles": 0, "interval": None}
+    return structs.replace(cell, modelled=structs.replace(cell.modelled, **unshown))
+
+
 def _column(heat: Map, view: View, place: int) -> Column:
     base, cells = view.columns.get(place, (None, ()))
     if base is None:
@@ -83,7 +91,7 @@ def _column(heat: Map, view: View, place: int) -> Column:
         if unit and unit != usual:
             note = ", ".join(filter(None, [unit, looks[row].note]))
             looks[row] = structs.replace(looks[row], note=note)
-    return Column(base, usual, cells, looks)
+    return Column(base, usual, list(map(_lighter, cells)), looks)
 
 
 def columns(heat: Map, view: View) -> list[Column]:

@@ -20,7 +20,7 @@ _MODULE_SYNTAX = re.compile(r"^(import [^;]*;\n|export )", re.MULTILINE)
 
 def packed(data: object) -> str:
     """Base64 holds no markup, whatever the names in it are."""
-    zipped = gzip.compress(msgspec.json.encode(data), compresslevel=2, mtime=0)
+    zipped = gzip.compress(msgspec.json.encode(data), compresslevel=5, mtime=0)
     return base64.b64encode(zipped).decode()
 
 
