@@ -10,7 +10,7 @@ from rich.text import Text
 
 from ..base.groups import grouped
 from ..base.terminal import paragraph, print_columns
-from ..base.text import figure, plain, signed
+from ..base.text import figure, percent, plain, signed
 from ..formats.metrics import IPIS, MODELLED_NS, TRANSFERS, WAITED, is_exact_unit
 from . import asides
 from .cell_text import MISSING, change_mark
@@ -63,7 +63,12 @@ def own_mark(cell: Cell) -> str:
     signs = "*" * bool(overruled) + "w" * bool(waits) + "s" * _shares_otherwise(cell)
     signs += "c" * bool(cell.instructions and cell.modelled and cell.modelled.depends)
     verdict = overruled or cell.before_sharing or cell.verdict
-    return change_mark(cell.change, verdict) + signs + "!" * bool(cell.tails)
+    mark = change_mark(cell.change, verdict)
+    if cell.metric in asides.NAMES:
+        # Its change is a share of the base with an offset, which would read as a wrong percentage.
+        difference = round((cell.new_value or 0) - (cell.base_value or 0), 2)
+        mark = mark.replace(percent(cell.change), signed(difference))
+    return mark + signs + "!" * bool(cell.tails)
 
 
 def _own(cell: Cell) -> Text:

@@ -11,11 +11,9 @@ from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from ..base.text import percent, printable
-from ..compare.verdicts_table import own_mark
-from . import marks
+from . import marks, views
 from .bars import Panel
 from .document import Report, Sheet
-from .levels import level
 from .trends import Trend, Trends
 
 _CELL = 0.56, 0.21
@@ -55,13 +53,10 @@ def _rows(sheet: Sheet) -> int:
 
 def _heat_map(axes: Axes, sheet: Sheet, metric: str, title: str, named: bool = True) -> None:
     heat, view = sheet.map, sheet.map.shown(metric)
-    for column, side in enumerate(heat.sides):
-        for row, benchmark in enumerate(heat.benchmarks):
-            if column in view.columns:
-                cell = view.columns[column][1][row]
-                _tile(axes, column, row, own_mark(cell), marks.shade(cell))
-            else:
-                _tile(axes, column, row, *level(side, benchmark, heat.lens(view.metric))[:2])
+    columns = views.columns(heat, view)
+    for place, column in enumerate(columns):
+        for row, look in enumerate(column.looks):
+            _tile(axes, place, row, look.text, look.shade)
     names, places = list(heat.benchmarks), [float(n) for n in range(len(heat.benchmarks))]
     for line in (line for line in sheet.timelines if line.varies() and not title):
         names.append(line.title)
@@ -72,6 +67,9 @@ def _heat_map(axes: Axes, sheet: Sheet, metric: str, title: str, named: bool = T
             elif state == "unknown":
                 axes.text(column, places[-1], "?", ha="center", va="center", color=_GREY)
     headings = [printable(label) for label in heat.short_labels()]
+    if len({column.unit for column in columns} - {""}) > 1:
+        units = (f" ({printable(column.unit)})" * bool(column.unit) for column in columns)
+        headings = [heading + unit for heading, unit in zip(headings, units, strict=True)]
     slanted = max(map(len, headings)) > 7
     axes.set(xlim=(-0.5, len(headings) - 0.5), ylim=(max(places, default=0) + 0.5, -0.5))
     axes.xaxis.tick_top()
@@ -160,7 +158,7 @@ def _trend(axes: Axes, trend: Trend, nights: Sequence[str]) -> None:
         colour = _GREY if finding.kind == "machine" else colour
         place = nights.index(finding.night)
         axes.axvline(place, color=colour, lw=0.8, ls="-" if finding.kind == "step" else "--")
-        text = f" {finding.kind} {percent(finding.change)}"
+        text = f" {finding.kind} {marks.of_finding(finding)}"
         axes.text(place, 0.03, text, color=colour, transform=axes.get_xaxis_transform())
     title = f"{trend.benchmark} on {trend.series}, in {trend.unit}; the reference is dotted"
     axes.set_title(printable(title), loc="left")

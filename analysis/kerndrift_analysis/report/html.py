@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from ..base import parallel
-from ..base.text import figure, percent
+from ..base.text import figure, percent, short
 from ..compare import overheads_table, series
 from ..compare.model import PARTS, cycles_of_one
 from ..compare.modelled import term_in_words
@@ -28,11 +28,11 @@ _Packed = tuple[dict[str, str], list[str]]
 """Data for the page by name, and notes on what could not be read."""
 
 
-def _side(side: Side, label: str, short: str, compiler: str) -> dict[str, object]:
+def _side(side: Side, label: str, heading: str, compiler: str) -> dict[str, object]:
     kernel, booted = side.variant.kernel, next(iter(side.environments), None)
     return {
-        "label": label,
-        "short": short,
+        "label": short(label),
+        "short": short(heading),
         "release": (booted and booted.release) or (kernel.release if kernel else ""),
         "compiler": compiler,
         "machine": machine(side),
@@ -158,6 +158,8 @@ def page(report: Report) -> str:
         notes=tuple(dict.fromkeys(notes)),
         shades={"light": marks.LIGHT, "dark": marks.DARK, "strong": marks.STRONG},
         shade=marks.shade,
+        shade_of_finding=marks.shade_of_finding,
+        mark_of_finding=marks.of_finding,
         overhead_marks=overheads_table.marks,
         tally=_tally,
         leads=leads,

@@ -134,12 +134,12 @@ def _of_nights(trends: Trends) -> Iterator[str]:
     figures = f"{figure(finding.base_value)} to {figure(finding.new_value)} {finding.unit}"
     when = f"on the night of {finding.night}"
     when = f"little by little since {finding.before}" if finding.kind == "creep" else when
-    kernels = f"between {finding.base_kernel} and {finding.new_kernel}"
-    yield f"{finding.label} went from {figures} {when}, {kernels}."
+    ends = finding.base_kernel, finding.new_kernel
+    yield f"{finding.label} went from {figures} {when}, between {ends[0]} and {ends[1]}."
     regression, found = trends.culprit or (None, None)
     if regression and regression.commit:
         yield f"A bisection found commit {regression.commit[:12]} (“{regression.subject}”)."
-    elif regression:
+    elif regression and (regression.last_good, regression.first_bad) != ends:
         yield f"Measured again, it lies between {regression.last_good} and {regression.first_bad}."
     yield from _where(found, finding.unit)
 
@@ -148,5 +148,7 @@ def of_history(trends: Trends) -> list[str]:
     units = {trend.unit for trend in trends.trends}
     kind = f"{_MODELLED}." if MODELLED_NS in units else _COUNTED
     kind = "The figures are real times, as measured." if trends.timed else kind
-    method = f"kerndrift runs the same benchmarks on the newest kernel every night. {kind}"
+    method = (
+        f"kerndrift runs the same benchmarks every night, on the kernels that it follows. {kind}"
+    )
     return [*filter(None, [short(" ".join(_of_nights(trends)))]), method]

@@ -7,7 +7,7 @@ from ..base import mail_text
 from ..base.text import figure, percent, printable
 from ..compare import overheads_table
 from ..compare.verdicts_table import own_mark
-from . import facts, searches
+from . import facts, marks, searches
 from .answer import Change
 from .bars import Bar, Panel
 from .document import Report, Sheet
@@ -197,7 +197,7 @@ def _history(found: Trends) -> Iterator[str]:
     for one in found.history.findings:
         figures = f"{figure(one.base_value)} to {figure(one.new_value)} {one.unit}"
         names = [_code(one.night), one.kind, _code(one.series), _code(one.label)]
-        rows.append([*names, percent(one.change), _prose(figures), _prose(one.reason)])
+        rows.append([*names, marks.of_finding(one), _prose(figures), _prose(one.reason)])
     yield from _table(rows, [4]) if rows[1:] else ()
     yield from _bullets("Notes", found.history.notes)
 

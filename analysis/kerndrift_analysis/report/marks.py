@@ -3,9 +3,10 @@
 import math
 from bisect import bisect_right
 
-from ..base.text import figure, percent
+from ..base.text import figure, percent, signed
 from ..compare import asides
 from ..compare.verdicts import Cell
+from ..history.findings import Finding
 
 STEPS = (0.05, 0.15, 0.4, 1.0)
 """Where one shade of slower gives way to the next. Faster mirrors it by ratio."""
@@ -41,6 +42,18 @@ def shade(cell: Cell) -> str:
     if cell.verdict != "missing":
         return cell.verdict
     return cell.status if cell.status in ("skipped", "failed") else "not-applicable"
+
+
+def of_finding(finding: Finding) -> str:
+    """What may be zero has no percentage, so its difference is given."""
+    if finding.unit in asides.BY_UNIT:
+        return signed(round(finding.new_value - finding.base_value, 2))
+    return percent(finding.change)
+
+
+def shade_of_finding(finding: Finding) -> str:
+    step = bisect_right(_LOG_STEPS, abs(math.log1p(finding.change)))
+    return "unchanged" if finding.kind == "machine" else f"{finding.verdict}-{step}"
 
 
 def legend() -> list[tuple[str, str]]:

@@ -17,6 +17,7 @@ from ..history import stretches
 from ..history.findings import Finding, History
 from ..history.modelled import in_modelled_time, models_of
 from ..history.regressions import Regression
+from . import marks
 
 
 class Line(Struct, frozen=True):
@@ -33,6 +34,8 @@ class Trend(Struct, frozen=True, kw_only=True):
     unit: str
     lines: list[Line]
     findings: list[Finding]
+    marks: list[str] = []
+    """The size of each finding, as it is written."""
 
 
 @dataclass(frozen=True)
@@ -100,7 +103,14 @@ def _trends(title: str, nights: Sequence[Night], baseline: str | None) -> Trends
     for finding in judged.findings:
         findings[finding.series, finding.label, finding.unit].append(finding)
     found = [
-        Trend(series=key[0], benchmark=key[1], unit=key[2], lines=own, findings=findings[key])
+        Trend(
+            series=key[0],
+            benchmark=key[1],
+            unit=key[2],
+            lines=own,
+            findings=findings[key],
+            marks=list(map(marks.of_finding, findings[key])),
+        )
         for key, own in lines.items()
     ]
     found.sort(key=lambda trend: -max((abs(f.change) for f in trend.findings), default=0))

@@ -46,22 +46,10 @@ class Offer(Struct, frozen=True):
     """By title, for each metric that it shows."""
 
 
-def _text(cell: Cell) -> str:
-    """What may be zero has no percentage, so the difference is given."""
-    mark = own_mark(cell)
-    if cell.metric not in asides.NAMES or cell.change is None:
-        return mark
-    return mark.replace(percent(cell.change), signed(round(_difference(cell), 2)))
-
-
-def _difference(one: Cell | asides.Aside) -> float:
-    return (one.new_value or 0) - (one.base_value or 0)
-
-
 def _deciding(cell: Cell) -> str:
     if cell.before_sharing:
         name, aside = max(cell.asides(asides.SHARING).items(), key=lambda one: abs(one[1].change))
-        return f"{signed(round(_difference(aside), 2))} {DECLARED[name].unit}"
+        return f"{signed(round(aside.new_value - aside.base_value, 2))} {DECLARED[name].unit}"
     if cell.modelled and cell.modelled.decides:
         return f"{percent(cell.modelled.change)} modelled"
     return ""
@@ -84,7 +72,7 @@ def _column(heat: Map, view: View, place: int) -> Column:
         read = (figures(side.results(name), lens) for name in heat.benchmarks)
         units = [found.unit if found else None for found in read]
     else:
-        looks = [Look(_text(cell), marks.shade(cell), _deciding(cell)) for cell in cells]
+        looks = [Look(own_mark(cell), marks.shade(cell), _deciding(cell)) for cell in cells]
         units = [cell.unit if cell.change is not None else None for cell in cells]
     usual = next((unit for unit, _ in Counter(filter(None, units)).most_common()), "")
     for row, unit in enumerate(units):

@@ -2,7 +2,6 @@
 import { breakable, html } from "./dom.js";
 import { fitted } from "./fitting.js";
 
-const LONGEST_LEVEL_HEADING = 8;
 /** @type {Record<string, [number, number]>} */
 const MOVES = {
   ArrowUp: [-1, 0],
@@ -113,8 +112,6 @@ export function heatMap(sheet, view, everyCause, open) {
     (line) => everyCause || (line.states.includes("on") && line.states.includes("off")),
   );
   const states = causes.map(causeCells);
-  const crowded = sheet.sides.length > 5 || sheet.sides.some((side) => side.short.length > 40);
-  const upright = crowded && sheet.sides.some((side) => side.short.length > LONGEST_LEVEL_HEADING);
   /** @param {string} name @param {string[]} texts */
   const headings = (name, texts) => {
     const cells = texts.map((text) => html(text ? "th" : "td", {}, breakable(text)));
@@ -125,7 +122,7 @@ export function heatMap(sheet, view, everyCause, open) {
   const causeRows = causes.map((line, n) => namedRow(line.title, states[n]));
   const table = html(
     "table",
-    { class: upright ? "heat upright" : "heat", role: "grid", "aria-label": "Heat map" },
+    { class: "heat", role: "grid", "aria-label": "Heat map" },
     html("thead", {}, headings("Variant", names), headings("Unit", units)),
     html("tbody", {}, rows),
     causes.length > 0 &&

@@ -1,20 +1,20 @@
 // Each benchmark night by night, with its change points.
 import { Chart, readable } from "./charts.js";
 import { fill, html, quiet, widthOf } from "./dom.js";
-import { figure, percent } from "./figures.js";
+import { figure } from "./figures.js";
 
 const MOST_NIGHTS_WITH_DOTS = 90;
 
-/** @param {Chart} chart @param {Trend["findings"]} findings @param {string[]} nights
+/** @param {Chart} chart @param {Trend} trend @param {string[]} nights
  * @param {number} width */
-function markFindings(chart, findings, nights, width) {
+function markFindings(chart, { findings, marks }, nights, width) {
   let taken = 0;
-  for (const { kind, night, change, verdict } of findings) {
+  for (const [n, { kind, night, verdict }] of findings.entries()) {
     const x = chart.x(nights.indexOf(night));
     const look = `change-point stroke as-${kind === "machine" ? kind : verdict}`;
     const dashes = kind === "step" ? "" : " dashed";
     chart.add("line", { class: look + dashes, x1: x, x2: x, y1: chart.top, y2: chart.bottom });
-    const text = `${kind} ${percent(change)}`;
+    const text = `${kind} ${marks[n]}`;
     const start = Math.min(
       Math.max(x - widthOf(text) / 2, chart.x(-0.5)),
       width - widthOf(text) - 2,
@@ -26,7 +26,8 @@ function markFindings(chart, findings, nights, width) {
 }
 
 /** @param {Trend} trend @param {string[]} nights @param {number} width */
-function nightChart({ unit, lines, findings }, nights, width) {
+function nightChart(trend, nights, width) {
+  const { unit, lines } = trend;
   const values = lines.flatMap((line) => [...line.head, ...line.reference.flatMap((v) => v ?? [])]);
   const chart = new Chart({ width, height: 110, labels: nights, values });
   for (const line of lines) {
@@ -47,7 +48,7 @@ function nightChart({ unit, lines, findings }, nights, width) {
       }
     });
   }
-  markFindings(chart, findings, nights, width);
+  markFindings(chart, trend, nights, width);
   return chart;
 }
 

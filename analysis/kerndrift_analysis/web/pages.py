@@ -11,7 +11,7 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
-from ..base.text import printable
+from ..base.text import printable, short
 
 _WEB = Path(__file__).parent
 # The scripts are modules so that they can be checked. Joined, they share one scope.
@@ -50,6 +50,7 @@ def render(
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters["short"] = short
     return environment.get_template(template).render(
         script=Markup(script),
         script_hash=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),

@@ -173,7 +173,8 @@ interface Trend {
   benchmark: string;
   unit: string;
   lines: { nights: number[]; head: number[]; reference: (number | null)[] }[];
-  findings: { kind: string; night: string; change: number; verdict: Verdict; reason: string }[];
+  findings: { kind: string; night: string; verdict: Verdict }[];
+  marks: string[];
 }
 
 // What the page makes of it.
