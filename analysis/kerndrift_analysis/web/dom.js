@@ -40,9 +40,9 @@ export function quiet(text) {
   return html("p", { class: "quiet" }, text);
 }
 
-/** @param {string} text @param {() => void} act @param {Attributes} attributes */
-export function button(text, act, attributes = {}) {
-  const made = html("button", { type: "button", ...attributes }, text);
+/** @param {Child} label @param {() => void} act @param {Attributes} attributes */
+export function button(label, act, attributes = {}) {
+  const made = html("button", { type: "button", ...attributes }, label);
   made.addEventListener("click", act);
   return made;
 }

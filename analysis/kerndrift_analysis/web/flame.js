@@ -114,7 +114,9 @@ export function flameGraph({ roots, operations, digits }, functions) {
     `${name}: itself ${told(own)}, with callees ${told(total)}`;
   /** @param {string} name @param {number[]} path */
   const zoomButton = (name, path) =>
-    button(html("span", {}, name), () => go({ frame: path.join(".") || undefined }), { "data-path": path.join(".") });
+    button(html("span", {}, name), () => go({ frame: path.join(".") || undefined }), {
+      "data-path": path.join("."),
+    });
 
   /** @param {Frame} frame @param {number[]} path @param {number} left @param {number} width */
   function frameButton(frame, path, left, width) {
