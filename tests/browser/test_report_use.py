@@ -19,6 +19,10 @@ FOCUS_IS_CLEAR = """() => {
     return [[left + 2, top + 2], [right - 2, bottom - 2]].every(
         ([x, y]) => own.contains(document.elementFromPoint(x, y)));
 }"""
+WHOLE_COLUMNS = """() => [...document.querySelectorAll(".variant th + th")].filter((own) => {
+    const { left, right, top } = own.getBoundingClientRect();
+    return [left + 2, right - 2].every((x) => own.contains(document.elementFromPoint(x, top + 4)));
+}).length"""
 
 
 @pytest.fixture(scope="module")
@@ -103,9 +107,11 @@ def test_names_and_headings_stay_and_cut_nothing_as_the_map_scrolls(kerndrift, b
     kerndrift("report", "run")
     with opened(browser, kerndrift.folder / "run/report.html", **PHONE) as page:
         box = page.locator(".map")
+        box.scroll_into_view_if_needed()
         for left in range(0, 500, 37):
             box.evaluate("(box, left) => box.scrollLeft = left", left)
             assert not clipped(page)
+            assert page.evaluate(WHOLE_COLUMNS) >= 3
         cell(page, 0, 0).focus()
         for key in ["End", *["PageDown"] * 4, *["ArrowLeft"] * 11, *["ArrowUp"] * 20]:
             page.keyboard.press(key)

@@ -47,6 +47,8 @@ def jump(boot: Boot, result: Result) -> float:
 @dataclass
 class Measured:
     results: list[Result] = field(default_factory=list)
+    boots: list[Boot] = field(default_factory=list)
+    """That of each result."""
     good: list[Result] = field(default_factory=list)
     failed: list[Result] = field(default_factory=list)
     by_turn: dict[int, Result] = field(default_factory=dict)
@@ -59,6 +61,7 @@ class Measured:
 
     def add(self, boot: Boot, result: Result) -> None:
         self.results.append(result)
+        self.boots.append(boot)
         if result.status in FAILURES:
             self.failed.append(result)
         elif result.status == "ok":

@@ -130,9 +130,10 @@ def middle_first(
     That one is given the lines of the boot with the middle transfers, so that both add up.
     """
     found: list[tuple[Result, int, profiles.Profile]] = []
-    for boot in side.boots:
-        result, path = boot.result(benchmark), side.run.artifact(boot, "profile")
-        if result and boot.request and path and (own := read(path).get(benchmark)):
+    measured = side.measured[benchmark]
+    for boot, result in zip(measured.boots, measured.results, strict=True):
+        path = side.run.artifact(boot, "profile")
+        if boot.request and path and (own := read(path).get(benchmark)):
             found.append((result, boot.request.seed, own))
 
     def by(metric: str) -> list[profiles.Profile]:

@@ -66,8 +66,8 @@ def profile_of(
     read: Callable[[Path], dict[str, profiles.Profile]] = profiles.read_trees,
 ) -> profiles.Profile | None:
     """Return that of the boot at this place among the good results."""
-    wanted = side.measured[benchmark].good[place]
-    boot = next(boot for boot in side.boots if boot.result(benchmark) is wanted)
+    own = side.measured[benchmark]
+    boot = next(b for b, r in zip(own.boots, own.results, strict=True) if r is own.good[place])
     path = side.run.artifact(boot, "profile")
     return read(path).get(benchmark) if path else None
 
