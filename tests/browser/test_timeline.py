@@ -128,6 +128,7 @@ def test_scripts_filter_group_fail_and_stop(shown, tmp_path):
         assert run(page, "function (").startswith("Line 1: SyntaxError")
         for unfinished in ("function filter(e) {\n  return 1;\n\n", "let a;\n/* a", "let a;\n`a"):
             assert run(page, unfinished).startswith("Line 2: SyntaxError")
+        assert "leave out async" in run(page, "async function filter(e) { return false }")
         assert "define filter" in run(page, "let nothing;")
         assert "document is not defined" in run(page, "document.title = 1")
         assert "EvalError" in run(page, "eval('1')")
@@ -323,20 +324,24 @@ def test_a_live_window_is_bounded_and_remembers_who_runs(tmp_path):
 
 def test_live_follows_a_file_until_the_user_pans(browser, kerndrift):
     with (kerndrift.folder / "t.kdt").open("wb", buffering=0) as file:
-        file.write(beginning() + chunks(STORY))
+        file.write(beginning() + chunks([*STORY, (40_000, 0, "fault.USER", 0)]))
         with serving(kerndrift, "t.kdt") as (address, finish):
             with opened(browser, address, ["blob:"]) as page:
                 assert page.inner_text("#live") == "Live." and not page.inner_text("#remarks")
                 run(page)
                 file.write(chunks(sample(21, 50_000, 9000)))
+                # The kernel's events may lag, and until they come it would seem uninterrupted.
+                expect(page.locator("#live")).to_contain_text("wait for the kernel's events")
+                assert cells(page, "#slowest")[0][0] != "21"
+                file.write(chunks([(59_001, 0, "fault.USER", 0)]))
                 expect(page.locator("#rows .event").last).to_contain_text("59,000")
                 assert view(page)[1] > 59_000 and cells(page, "#slowest")[0][0] == "21"
                 assert ["getpid", "22"] in [row[:2] for row in cells(page, "#activities")]
                 page.press("#canvas", "+")
                 page.press("#canvas", "ArrowLeft")
                 before = view(page)
-                file.write(chunks(sample(22, 90_000)))
-                expect(page.locator("#passing")).to_contain_text(f"of {len(STORY) + 8}")
+                file.write(chunks([*sample(22, 90_000), (90_101, 0, "fault.USER", 0)]))
+                expect(page.locator("#passing")).to_contain_text(f"of {len(STORY) + 11}")
                 assert view(page) == before
                 page.get_by_role("button", name="Follow the end").click()
                 assert view(page)[1] > 90_100

@@ -13,7 +13,7 @@ import numpy as np
 from ..base.errors import InputError, WorkError
 from . import timeline
 from .reader import MOST_CPUS, UNKNOWN_TASK, Events, Trace
-from .samples import summarise
+from .samples import kernel_kinds, summarise
 
 WINDOW = 200_000
 
@@ -25,6 +25,8 @@ class Tail(Trace):
         super().__init__(path)
         self.window, self._most = timeline.joined([]), most
         self._ran_before = np.full(MOST_CPUS, UNKNOWN_TASK, np.int64)
+        self._horizons = np.full(MOST_CPUS, -1)
+        self.growing = False
 
     def refresh(self) -> None:
         start = self.start if self.count else None
@@ -36,6 +38,8 @@ class Tail(Trace):
 
     def _add(self, batch: Events) -> None:
         # Buffers are flushed apart, so an event may arrive after later ones, or before its switch.
+        of_kernel = batch.where(np.isin(batch.kind, kernel_kinds(self)))
+        np.maximum.at(self._horizons, of_kernel.cpu, of_kernel.time)
         events = timeline.joined([self.window, batch])
         events = events.where(np.argsort(events.time, kind="stable"))
         dropped = max(0, len(events.time) - self._most)
@@ -52,9 +56,20 @@ class Tail(Trace):
             self._ran_before[cpu] = tasks[np.searchsorted(turns, dropped)]
         self.window = events.where(slice(dropped, None))
 
+    def settled(self) -> Events:
+        """Hold back what a CPU marked after its latest kernel event, while more may arrive.
+
+        It would seem uninterrupted, and be given to whichever task ran last.
+        """
+        events = self.window
+        if not self.growing or self._horizons.max() < 0:
+            return events
+        is_gap = np.isin(events.kind, self.kinds("trace.LOST", "trace.RESUMED"))
+        return events.where(is_gap | (events.time <= self._horizons[events.cpu]))
+
     def batches(self) -> Iterator[Events]:
-        if len(self.window.time):
-            yield self.window
+        if len((events := self.settled()).time):
+            yield events
 
 
 class Server(ThreadingHTTPServer):
@@ -79,7 +94,8 @@ class Server(ThreadingHTTPServer):
             ended = ended or tail.whole or bool(tail.damage)
             if (version := f"{tail.count}-{ended}") == seen:
                 return b""
-            kept = len(tail.window.time)
+            tail.growing = not ended
+            kept, events = len(tail.window.time), tail.settled()
             held = (
                 f"This page holds the latest {kept:,} of {tail.count:,} events, and their samples."
             )
@@ -88,7 +104,13 @@ class Server(ThreadingHTTPServer):
             summary, tail.whole = summarise(tail, self._top), whole
             held *= kept < tail.count
             return timeline.snapshot(
-                tail, summary, tail.window, held=held, version=version, ended=ended
+                tail,
+                summary,
+                events,
+                held=held,
+                waiting=kept - len(events.time),
+                version=version,
+                ended=ended,
             )
 
 

@@ -94,12 +94,15 @@ def _pairs(trace: Trace) -> tuple[Numbers, Numbers, Counter[int]]:
     return samples, np.array([lost.time, closed]), counts
 
 
+def kernel_kinds(trace: Trace) -> list[int]:
+    return [kind for kind in trace.definitions if trace.name_of(kind).startswith(_KERNEL)]
+
+
 def _horizons(trace: Trace) -> Numbers:
     """Return until when each CPU is known. The kernel's events are flushed apart from the marks."""
     if trace.whole:
         return np.full(trace.cpus, trace.end)
-    horizons = np.full(trace.cpus, -1)
-    kernel = [kind for kind in trace.definitions if trace.name_of(kind).startswith(_KERNEL)]
+    horizons, kernel = np.full(trace.cpus, -1), kernel_kinds(trace)
     for batch in trace.batches():
         events = batch.where(np.isin(batch.kind, kernel))
         np.maximum.at(horizons, events.cpu, events.time)

@@ -26,12 +26,16 @@ def _named(cause: Cause) -> str:
     return f"task {cause.name}" if cause.kind == "task" else cause.name
 
 
+def _take_turns(summary: Summary) -> bool:
+    return summary.unit != "ns" and summary.cpus > 1
+
+
 def kind_of_figure(summary: Summary) -> str:
     if summary.unit == "ns":
         return ""
     shared = " Its CPUs take turns, so a length includes what the others ran meanwhile."
     idling = "Figures are instructions. While the guest idles, its clock skips ahead and runs none."
-    return idling + shared * (summary.cpus > 1)
+    return idling + shared * _take_turns(summary)
 
 
 def why(sample: Sample, summary: Summary) -> Iterator[str]:
@@ -48,6 +52,7 @@ def why(sample: Sample, summary: Summary) -> Iterator[str]:
     faults = f", with {plural(sample.faults, 'page fault')}" * bool(sample.faults)
     if summary.has_kernel:
         what = "itself" if sample.causes else "itself, uninterrupted"
+        what = "itself or other CPUs' turns" if _take_turns(summary) else what
         # What was not recorded may have interrupted it too.
         if not {"sched", "irq"} <= {name.partition(".")[0] for name in summary.counts}:
             what = "with no recorded event"
@@ -67,6 +72,7 @@ def _cause_lines(summary: Summary) -> Iterator[str]:
     if rest >= 0.005 * summary.excess:
         what = "no recorded event: its own work, an interrupt's entry"
         what += ", caches or a hypervisor" * (summary.unit == "ns")
+        what += ", other CPUs' turns" * _take_turns(summary)
         rows.append((f"{rest / summary.excess:.0%}", length(rest, summary.unit), "", what))
     yield from table(rows)
 

@@ -63,8 +63,10 @@ export function detailOf(trace, event) {
     case "syscall.EXIT":
       return argument >= 2 ** 32 - 4095 ? `error ${2 ** 32 - argument}` : "";
     case "irq.DEVICE_ENTER":
+    case "irq.DEVICE_EXIT":
       return trace.names.irq?.[argument] ?? "";
     case "irq.SOFT_ENTER":
+    case "irq.SOFT_EXIT":
       return trace.names.softirq?.[argument] ?? "";
     default:
       return "";

@@ -5,12 +5,17 @@ import { figure } from "./figures.js";
 
 const MOST_CHOICES = 200;
 
+/** @param {TraceFacts} trace */
+function eventNames(trace) {
+  return trace.kinds.map(([name]) => name).sort();
+}
+
 /** @typedef {(trace: TraceFacts) => [string | number, string][]} Offer */
 /** @type {Record<string, Offer>} */
 const OFFERS = {
   CPU: (trace) => Array.from({ length: trace.cpus }, (_, n) => [n, `CPU ${n}`]),
-  Subsystem: (trace) => trace.kinds.map(([name]) => [name.split(".")[0], name.split(".")[0]]),
-  Event: (trace) => trace.kinds.map(([name]) => [name, name]),
+  Subsystem: (trace) => eventNames(trace).map((name) => [name.split(".")[0], name.split(".")[0]]),
+  Event: (trace) => eventNames(trace).map((name) => [name, name]),
   Task: (trace) => trace.tasks.map((task) => [task, taskName(trace, task)]),
 };
 
@@ -47,7 +52,8 @@ function oneFilter(title, current, changed) {
       return html("label", {}, box, ` ${text}`);
     });
     const more = offered.length - labels.length;
-    fill(boxes, labels, more > 0 && quiet(`Type a name to find ${figure(more)} more.`));
+    const rest = more > 0 && quiet(`Type a name to find ${figure(more)} more.`);
+    fill(boxes, labels, offered.length ? rest : quiet("None has that name."));
   };
   const every = (/** @type {boolean} */ on) => () => {
     if (!search.value.trim()) [usually, exceptions] = [on, new Set()];

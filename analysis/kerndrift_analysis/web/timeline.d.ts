@@ -31,6 +31,8 @@ interface TraceFacts {
   held: string;
   version?: string;
   ended?: boolean;
+  /** How many events are held back until the kernel's of their time arrive. */
+  waiting?: number;
 }
 
 /** In order of time. `kind` and `task` are places in `kinds` and `tasks`. */

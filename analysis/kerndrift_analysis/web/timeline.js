@@ -94,7 +94,7 @@ function repaint(seek = null) {
     clearTimeout(listTimer);
     if (seeking !== "view" || performance.now() - listedAt > LIST_MS) relist();
     else listTimer = setTimeout(relist, LIST_MS / 4);
-    setText("width", `${took(inView.to - inView.from)} in view`);
+    setText("width", loaded.count ? `${took(inView.to - inView.from)} in view` : "");
     followButton.hidden = following || !liveSource || Boolean(loaded.ended);
     frame = 0;
     document.body.dataset.shown = location.hash;
@@ -200,14 +200,18 @@ function describe() {
   const { title, events, lost, duration, unit, notes } = loaded.summary;
   byId("title").textContent = title;
   byId("about").textContent =
-    `${figure(events)} events in ${took(duration)}, ${figure(lost)} lost. ${loaded.about}`;
+    events || !liveSource
+      ? `${figure(events)} events in ${took(duration)}, ${figure(lost)} lost. ${loaded.about}`
+      : "No event has arrived yet.";
   byId("time-heading").textContent = `At (${unit === "ns" ? unit : "instr."})`;
   const remarks = [loaded.held, ...notes].filter(Boolean);
   fill(
     byId("remarks"),
     remarks.map((text) => html("p", { class: "alarm" }, text)),
   );
-  if (liveSource) byId("live").textContent = loaded.ended ? "The recording has ended." : "Live.";
+  const waiting = loaded.waiting ? " The newest marks wait for the kernel's events." : "";
+  const state = loaded.ended ? "The recording has ended." : `Live.${waiting}`;
+  if (liveSource) byId("live").textContent = state;
 }
 
 /** Return what the script in use makes of a trace. One that fails is turned off.

@@ -13,6 +13,9 @@ let abandon;
  * @param {((event: object, marks: object) => void) | false} group @returns {Scripted} */
 function applyScript(trace, filter, group) {
   if (!filter && !group) throw new Error("define filter(event) or group(event, { begin, end })");
+  if ([filter, group].some((own) => own && own.constructor !== Function)) {
+    throw new Error("filter and group must be plain functions: leave out async and *");
+  }
   const kept = new Uint8Array(trace.count).fill(1);
   /** @type {{ name: string, from: number, to: number }[]} */
   const begun = [];
