@@ -23,6 +23,8 @@ def introduced(search: Search, sheet: Sheet) -> str:
     """Return the commit or the range of tags that brought a slowdown, as regzbot takes it."""
     if not isinstance(search, Bisection) or search.outcome != "found":
         return ""
+    if bisection_text.cpu_doubt(search):
+        return ""
     step = search.steps[0]
     if not step.figures or step.figures.verdict != "slower" or step.missing or step.settings:
         return ""
@@ -56,6 +58,7 @@ def _bisection(result: Bisection, briefly: bool) -> Iterator[Block]:
     else:
         yield Block(short(bisection_text.headline(result)))
     yield Block(f"An operation goes from {bisection_text.figures(step.figures, result.unit)}.")
+    yield from map(Block, filter(None, [bisection_text.cpu_doubt(result)]))
     if not briefly:
         yield from (Block(short(text)) for text in bisection_text.evidence(result))
     if result.steps[1:] and not briefly:

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from ..base.text import figure, percent, printable, short
 from ..compare.cell_text import SHARING_UNITS, WAITING, claim
+from ..compare.modelled import DEPENDS
 from ..explain import explanation_text, lines, split
-from ..formats.metrics import MODELLED_NS
+from ..formats.metrics import DECLARED, MODELLED_CYCLES, MODELLED_NS
 from . import method_of
 from .bisection import Bisection, Change, FoundStep
 
@@ -14,6 +15,7 @@ _WIDTH = 74
 _FUNCTIONS = 8
 _LINES = 4
 _LISTED = 8
+_MODELLED = MODELLED_NS, DECLARED[MODELLED_CYCLES].unit
 
 
 def _paragraph(text: str) -> list[str]:
@@ -41,12 +43,21 @@ def cause(step: FoundStep) -> str:
     return f"on {step.first_bad} than on {step.last_good}"
 
 
+def cpu_doubt(result: Bisection) -> str:
+    """Return what pulls either way, if the step's sign is only that of one model's weights."""
+    cell = result.explanation.comparison if result.explanation else None
+    if result.unit not in _MODELLED or not (cell and cell.modelled and cell.modelled.depends):
+        return ""
+    return f"The step is real, but its sign {cell.modelled.reason}."
+
+
 def headline(result: Bisection) -> str:
     if result.outcome != "found":
         return f"{result.label}: {result.outcome}; {result.reason}."
     step = result.steps[0]
     assert step.figures
-    return f"{result.label} {claim(step.figures.verdict, result.unit)} {cause(step)}."
+    doubt = f", though that {DEPENDS}" * bool(cpu_doubt(result))
+    return f"{result.label} {claim(step.figures.verdict, result.unit)} {cause(step)}{doubt}."
 
 
 def evidence(result: Bisection) -> Iterator[str]:
@@ -74,7 +85,7 @@ def _found(result: Bisection) -> Iterator[str]:
     yield short(f"  before: {step.last_good}")
     yield short(f"  after:  {step.first_bad}")
     yield from (f"  {figures(step.figures, result.unit)}", "")
-    for text in evidence(result):
+    for text in filter(None, [cpu_doubt(result), *evidence(result)]):
         yield from _paragraph(text)
 
 
