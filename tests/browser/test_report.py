@@ -166,6 +166,16 @@ def test_a_slowdown_is_gone_once_an_inconclusive_cell_rules_it_out(kerndrift):
     assert kerndrift.json("report", "run")["headline"].endswith("on the way, and recovered")
 
 
+def test_a_slowdown_that_later_kernels_leave_open_says_so(kerndrift, browser):
+    figures = {"k1": near(100), "k2": near(300), "k3": [60, 330, 80, 320, 150, 310]}
+    made_up(kerndrift.folder / "run", {kernel: {"x": own} for kernel, own in figures.items()})
+    assert "`k2`, inconclusive from `k3`" in kerndrift("report", "run", "--format=md").stdout
+    kerndrift("report", "run")
+    with opened(browser, kerndrift.folder / "run/report.html") as page:
+        assert "From k3 on it is inconclusive" in page.inner_text(".lead")
+        assert page.inner_text(".changes [data-label=since]") == "k2 inconclusive from k3"
+
+
 def test_two_machines_stand_side_by_side_and_are_not_compared(kerndrift, browser):
     made_up(kerndrift.folder / "xeon", SERIES, "xeon")
     other = {k: own | {"flat": near(500), "lasting": near(300)} for k, own in SERIES.items()}

@@ -18,7 +18,7 @@ from kerndrift_analysis.base import text
 from kerndrift_analysis.formats.labels import label_of
 from support.browser import opened, settled
 from support.made_reports import choose, open_cell
-from support.page_checks import Reader, unfold
+from support.page_checks import SCREENS, Reader, faults, unfold
 from support.recomputed import GHZ, NS, Stored, agree, numbers, shows, weighed
 from support.tool import ROOT
 
@@ -175,9 +175,10 @@ def test_the_answer_above_the_map(page, swept, stored, judged):
     gains = sorted(
         ((f["new_ns"] - f["base_ns"], f["name"]) for f in told["functions"]), reverse=True
     )
-    assert all(name in finding for _, name in gains[:3])
     both = levels(stored, cells[label, kernel], label, "modelled")
-    agree(finding, size, *both, *(gain for gain, _ in gains[:3]), slack=0.06)
+    named = gains[:3] + gains[-1:] * (-gains[-1][0] >= 0.75 * gains[0][0])
+    assert all(name in finding for _, name in named)
+    agree(finding, size, *both, *(gain for gain, _ in named), slack=0.06)
     agree(method, len(benchmarks(page)), len(stored.variants))
     for aside in asides:
         label, *sides = re.match(r"(\S+) .* between (\S+) and (\S+): ", aside).groups()
@@ -259,6 +260,8 @@ def check_functions(read, stored, cell, label, told):
                 f for f in told["functions"] if (f["name"], f["space"]) == (function, "kernel")
             )
             base, new = own["base"] / per, own["new"] / per
+            moved = sorted((one["instructions"] / per for one in own["inlined"]), reverse=True)
+            agree(name, *moved[:3])
         agree(" ".join(figures), new - base, base, new)
     varying = [f for f in told["functions"] if f["varies"]]
     for size, _, _, what in (row for row in rows if "seeds" in row[3]):
@@ -375,10 +378,14 @@ def test_the_costs_are_those_of_having_a_cause(page, stored, judged):
     assert "getpid" in [row[0] for row in rows]
     for label, size, _, words in rows:
         cell = judged()[label, without]
-        agree(size.rstrip("?"), change(*reversed(levels(stored, cell, label, "modelled"))))
+        both = levels(stored, cell, label, "modelled")[::-1]
+        agree(size.rstrip("?"), change(*both))
         interval = (change(1 + end, 1) for end in reversed(cell["interval"]))
-        agree("".join(words.split(";")[:2]), *interval)
+        agree("".join(words.split(";")[:2]), *both, *interval)
     assert_all_read(read, "#costs")
+    page.locator(".bars").get_by_role("link", name="getpid").click()
+    settled(page)
+    assert page.inner_text("#cell-title").startswith(f"getpid on {without} against ")
 
 
 def test_the_curves_against_size_and_workers_lead_to_their_cells(page, stored):
@@ -472,3 +479,14 @@ def test_a_command_of_a_larger_run_comes_within_the_interval(page, swept, stored
         cell["change"], abs=0.1
     )
     assert cell["interval"][0] < again["change"] < cell["interval"][1]
+
+
+def test_a_bisection_s_page_has_its_lines_and_agrees_with_its_map(swept, browser, stored):
+    good, middle, bad = stored.variants[:3]
+    flags = f"--good={good}", f"--bad={bad}", f"--between={middle}", "--target=count"
+    printed = swept("bisect", "fork", *flags, "--out=bisected").stdout
+    with opened(browser, swept.folder / "bisected/report.html", **SCREENS[0]) as page:
+        lines = page.locator(".search").text_content().splitlines()
+        assert len(lines) > 20 and "\n".join(lines) in printed and not faults(page)
+        step = page.locator(".changes [data-label='largest step'] a").inner_text()
+        assert step.endswith(re.search(r"after: +(\S+)", printed)[1])

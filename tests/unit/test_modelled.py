@@ -12,9 +12,12 @@ from kerndrift_analysis.calibration import fit, loops, result
 from kerndrift_analysis.compare import lenses
 from kerndrift_analysis.compare.model import WEIGHED
 from kerndrift_analysis.compare.sides import pairs_within
+from kerndrift_analysis.explain.explanation import Explanation
 from kerndrift_analysis.formats import records
 from kerndrift_analysis.formats.metrics import DECLARED, SIMULATED
 from kerndrift_analysis.formats.models import Model, Weight
+from kerndrift_analysis.report import answer, maps, searches
+from kerndrift_analysis.search import bisection, bisection_text
 from support import made_runs
 
 WEIGHTS = {"instruction": 1, "rdtsc": 40, "l2_stalls": 50, "transfers": 100}
@@ -29,18 +32,22 @@ def counted(instructions, simulated=True, rdtsc=0, rep_bytes=0, **others):
     return made_runs.result("getpid", metrics, **own)
 
 
-def cell(base, new, metric="modelled", seeds=2):
+def series(*every, seeds=2):
     """A side is one result for every seed, or a list of them."""
     sides = [
         (records.Variant(name=name, target="count"), [[one] for one in side])
-        for name, given in (("a", base), ("b", new))
+        for name, given in zip("abc", every, strict=False)
         for side in [given if isinstance(given, list) else [given] * seeds]
     ]
     sides = [
         (msgspec.structs.replace(v, kernel=records.Kernel(name=v.name, sha256=v.name)), boots)
         for v, boots in sides
     ]
-    run = made_runs.run_of(sides, counted=True)
+    return made_runs.run_of(sides, counted=True)
+
+
+def cell(base, new, metric="modelled", seeds=2):
+    run = series(base, new, seeds=seeds)
     found = lenses.Lens(metric, MODEL).compare(pairs_within(run, "first"), [run])
     return found.comparisons[0]
 
@@ -68,6 +75,38 @@ def test_terms_that_nearly_cancel_depend_on_the_cpu(instructions):
         found.reason == f"depends on the CPU: +{instructions - 300} instructions against -1 rdtsc"
     )
     assert found.interval[0] < 0 < found.interval[1]
+
+
+def test_the_largest_step_may_be_one_that_depends_on_the_cpu():
+    run = series(counted(300, rdtsc=1), counted(360), counted(330, rdtsc=1))
+    (found,) = answer.changes(maps.of_run("run", run, MODEL), "slower")
+    assert (found.since, found.or_before) == (2, True)
+    assert (found.step.new, found.step.amount) == (1, "+5.9%?c")
+
+
+@pytest.mark.parametrize(("instructions", "depends"), [(360, True), (900, False)])
+def test_a_bisection_says_if_its_step_depends_on_the_cpu(instructions, depends):
+    own = cell(counted(300, rdtsc=1), counted(instructions))
+    figures = bisection.Change(
+        base_value=170, new_value=own.new_value, change=own.change, interval=None, verdict="slower"
+    )
+    ends = {"last_good": "a", "first_bad": "b"}
+    found = bisection.Bisection(
+        **ends,
+        outcome="found",
+        steps=(bisection.FoundStep(**ends, figures=figures, share=1, commit="c0ffee"),),
+        benchmark="getpid",
+        searched="commits",
+        good="a",
+        bad="b",
+        target="count",
+        unit=own.unit,
+        ends=figures,
+        explanation=Explanation(benchmark="getpid", base="a", new="b", comparison=own),
+    )
+    assert bisection_text.headline(found).endswith("though that depends on the CPU.") == depends
+    assert ("-1 rdtsc" in " ".join(bisection_text.report(found).split())) == depends
+    assert searches.introduced(found, None) == ("" if depends else "c0ffee")
 
 
 @pytest.mark.parametrize("seeds", [2, 8, 20])

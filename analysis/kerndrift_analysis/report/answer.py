@@ -32,6 +32,8 @@ class Change:
     """The side before `since` was not decided, so it may have begun there."""
     until: int | None = None
     """The first side that no longer has it."""
+    open_from: int | None = None
+    """The first inconclusive side after `new`, if no later one says whether it lasts."""
     step: "Change | None" = None
     """The largest change between neighbours on the way, if all of those have figures."""
     backwards: bool = False
@@ -109,6 +111,16 @@ def _stretches(cells: Sequence[Cell], verdict: str) -> Iterator[tuple[list[int],
         yield stretch, None
 
 
+def _leans(cell: Cell, verdict: str) -> bool:
+    return cell.verdict == "inconclusive" and ((cell.change or 0) > 0) == (verdict == "slower")
+
+
+def _is_step(cell: Cell, verdict: str) -> bool:
+    """One whose sign depends on the CPU is no noise: it is part of the change that it adds to."""
+    depends = bool(cell.instructions and cell.modelled and cell.modelled.depends)
+    return cell.verdict == verdict or (depends and _leans(cell, verdict))
+
+
 def _in_series(heat: Map, view: View, later: list[int], row: int, verdict: str) -> Iterator[Change]:
     cells = [without_sharing(view.columns[place][1][row]) for place in later]
     steps = heat.view(PREVIOUS)
@@ -116,10 +128,12 @@ def _in_series(heat: Map, view: View, later: list[int], row: int, verdict: str) 
         # What lasts is told as it stands now, and what has passed as it was at its worst.
         told = stretch[-1] if end is None else max(stretch, key=lambda n: marks.size(cells[n]))
         # Neighbours that were not both measured may hide the largest step.
-        start = max((n + 1 for n in range(stretch[0]) if cells[n].change is not None), default=0)
+        measured = (n for n in range(stretch[0]) if cells[n].change is not None)
+        start = max((n + 1 for n in measured if not _leans(cells[n], verdict)), default=0)
         way = [_change(heat, steps, place, row) for place in later[start : told + 1] if steps]
         is_whole = all(change.cell.change is not None for change in way)
-        on_the_way = [change for change in way if is_whole and change.cell.verdict == verdict]
+        on_the_way = [change for change in way if is_whole and _is_step(change.cell, verdict)]
+        undecided = (n for n in range(told + 1, len(cells)) if cells[n].verdict == "inconclusive")
         yield Change(
             cell=cells[told],
             base=view.columns[later[told]][0],
@@ -130,6 +144,7 @@ def _in_series(heat: Map, view: View, later: list[int], row: int, verdict: str) 
             since=later[stretch[0]],
             or_before=stretch[0] > 0 and cells[stretch[0] - 1].verdict in _UNDECIDED,
             until=None if end is None else later[end],
+            open_from=next((later[n] for n in undecided if end is None), None),
             step=max(on_the_way, key=lambda change: marks.size(change.cell), default=None),
         )
 

@@ -18,6 +18,10 @@ class Bar(Struct, frozen=True, kw_only=True):
     benchmark: str
     kernel: str
     unit: str | None
+    values: tuple[float | None, float | None]
+    """Without it, and with it."""
+    cell: tuple[int, int] | None
+    """The row and the column of the map that has this pair."""
     change: float | None
     interval: tuple[float, float] | None
     modelled: float | None
@@ -57,12 +61,21 @@ def _units(units: Sequence[str | None]) -> str:
     return " and ".join(dict.fromkeys(filter(None, units)))
 
 
-def _of_cause(cause: Cause, found: list[costs.Cost]) -> Panel:
+def _place(heat: Map, benchmark: str, *pair: str) -> tuple[int, int] | None:
+    for new, (base, _) in heat.views[0].columns.items():
+        if {heat.sides[base].name, heat.sides[new].name} == set(pair):
+            return heat.benchmarks.index(benchmark), new
+    return None
+
+
+def _of_cause(heat: Map, cause: Cause, found: list[costs.Cost]) -> Panel:
     bars = tuple(
         Bar(
             benchmark=cost.benchmark,
             kernel=cost.kernel,
             unit=cost.unit,
+            values=(cost.value_without, cost.value),
+            cell=_place(heat, cost.benchmark, cost.variant, cost.without),
             change=cost.cost,
             interval=cost.interval,
             modelled=cost.modelled,
@@ -82,7 +95,7 @@ def _of_cause(cause: Cause, found: list[costs.Cost]) -> Panel:
     )
 
 
-def _of_config(name: str, columns: list[Sequence[Cell]]) -> Panel:
+def _of_config(heat: Map, name: str, columns: list[Sequence[Cell]]) -> Panel:
     def telling(cell: Cell) -> tuple[bool, bool, float]:
         return cell.verdict in ("slower", "faster"), cell.change is not None, marks.size(cell)
 
@@ -92,6 +105,8 @@ def _of_config(name: str, columns: list[Sequence[Cell]]) -> Panel:
             benchmark=cell.label,
             kernel=cell.base,
             unit=cell.unit,
+            values=(cell.base_value, cell.new_value),
+            cell=_place(heat, cell.label, cell.base, cell.new),
             change=cell.change,
             interval=cell.interval,
             modelled=costs.modelled_change(cell),
@@ -111,14 +126,14 @@ def _panels(heat: Map, causes: Sequence[Cause], model: Model) -> Iterator[Panel]
     found = costs.costs(heat.sides[0].run, causes, model, metric=heat.lenses[0].name)
     for cause in causes:
         if own := [cost for cost in found.largest if cost.cause == cause.name]:
-            yield _of_cause(cause, own)
+            yield _of_cause(heat, cause, own)
     covered = {frozenset((cost.variant, cost.without)) for cost in found.costs}
     others = defaultdict(list)
     for new, (base, cells) in heat.views[0].columns.items():
         side = heat.sides[new]
         if side.default() and frozenset((side.name, heat.sides[base].name)) not in covered:
             others[",".join(config.name for config in side.added())].append(cells)
-    yield from (_of_config(name, columns) for name, columns in others.items())
+    yield from (_of_config(heat, name, columns) for name, columns in others.items())
 
 
 def panels(heat: Map, causes: Sequence[Cause], model: Model) -> list[Panel]:

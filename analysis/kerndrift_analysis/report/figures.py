@@ -54,9 +54,9 @@ def _rows(sheet: Sheet) -> int:
 def _heat_map(axes: Axes, sheet: Sheet, metric: str, title: str, named: bool = True) -> None:
     heat, view = sheet.map, sheet.map.shown(metric)
     columns = views.columns(heat, view)
-    for place, column in enumerate(columns):
-        for row, look in enumerate(column.looks):
-            _tile(axes, place, row, look.text, look.shade)
+    for column, own in enumerate(columns):
+        for row, look in enumerate(own.looks):
+            _tile(axes, column, row, look.text, look.shade)
     names, places = list(heat.benchmarks), [float(n) for n in range(len(heat.benchmarks))]
     for line in (line for line in sheet.timelines if line.varies() and not title):
         names.append(line.title)

@@ -14,6 +14,8 @@ from .document import Sheet
 from .trends import Trends
 
 _FUNCTIONS = 3
+# As a share of the largest gain. A function that was renamed loses what another gains.
+_OFFSETTING = 0.75
 _MODELLED = (
     "The figures are modelled time: an estimate, not a measurement, from instructions and cache "
     "misses that were counted under emulation"
@@ -41,6 +43,9 @@ def _where(found: Explanation | None, unit: str | None) -> Iterator[str]:
     most = sorted((one for one in named if one[1] > 0), key=lambda one: -one[1])[:_FUNCTIONS]
     if parts := [f"{function} ({signed(gain)})" for function, gain in most]:
         yield f"The functions that gained most {unit} there are {_listed(parts)}."
+        loser, loss = min(named, key=lambda one: one[1])
+        if -loss >= _OFFSETTING * most[0][1]:
+            yield f"Against that stands {loser} ({signed(loss)}), so work may only have moved."
 
 
 def _subject(sheet: Sheet, label: str) -> str:
@@ -66,6 +71,8 @@ def _of_change(sheet: Sheet, change: Change) -> Iterator[str]:
         yield f"That began with {since}{f', and its largest step is {between}' * is_own_step}."
     if change.until is not None:
         yield f"It is gone in {labels[change.until]}."
+    if change.open_from is not None:
+        yield f"From {labels[change.open_from]} on it is inconclusive, so it may be gone."
     decides = step.cell.modelled and step.cell.modelled.decides
     found = facts.explained(sheet, step.cell, step.base, step.new)
     yield from _where(found, MODELLED_NS if decides else step.cell.unit)

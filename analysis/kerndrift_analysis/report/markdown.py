@@ -91,6 +91,8 @@ def _changes(sheet: Sheet, title: str, changes: Sequence[Change]) -> Iterator[st
             "" if change.since is None else labels[change.since] + " or before" * change.or_before
         )
         since += "" if change.until is None else f", gone in {labels[change.until]}"
+        if change.open_from is not None:
+            since += f", inconclusive from {labels[change.open_from]}"
         step = f"{_mark(change.step.amount)} in {labels[change.step.new]}" if change.step else ""
         step += ", with another compiler" * bool(change.step and change.step.other_compiler)
         rows.append(

@@ -75,12 +75,16 @@ export function callsOf(tree, folds = {}, weight = 1) {
   return root;
 }
 
-/** @param {Tree} tree @param {Folds} folds @param {number} host */
+/** Return the functions that are counted with this one, each with its amount per operation.
+ * @param {Tree} tree @param {Folds} folds @param {number} host */
 function inlinedInto(tree, folds, host) {
-  const own = Object.entries(folds).filter(
-    ([, [up, moved]]) => moved && tree.functions[up] === host,
-  );
-  return [...new Set(own.map(([place]) => tree.functions[Number(place)]))];
+  /** @type {Map<number, number>} */
+  const amounts = new Map();
+  for (const [place, [up, moved]] of Object.entries(folds)) {
+    if (!moved || tree.functions[up] !== host) continue;
+    increase(amounts, tree.functions[Number(place)], moved / tree.operations);
+  }
+  return [...amounts];
 }
 
 /** @param {Call[]} roots @param {Functions} functions */
@@ -111,6 +115,7 @@ export function countedRows(trees, folds, roots) {
       (tree, side) => tree.ranges?.[id] ?? Array(2).fill(asRun[side].get(id) ?? 0),
     );
     const inlined = trees.flatMap((tree, side) => inlinedInto(tree, folds[side], id));
+    inlined.sort((a, b) => b[1] - a[1]);
     const varies = !(old[1] < recent[0] || recent[1] < old[0] || inlined.length);
     return { id, amounts: totals.map((own) => own.get(id) ?? 0), varies, inlined };
   });

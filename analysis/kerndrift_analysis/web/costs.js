@@ -1,11 +1,11 @@
 // What each config costs, benchmark by benchmark.
 import { breakable, html, listing, quiet } from "./dom.js";
-import { percent } from "./figures.js";
+import { fromTo, percent } from "./figures.js";
 
-/** @param {Bar} bar @param {boolean} withUnit */
-function barInWords({ kernel, unit, verdict, interval, modelled, reason }, withUnit) {
+/** @param {Bar} bar */
+function barInWords({ kernel, unit, values, verdict, interval, modelled, reason }) {
   const facts = [
-    `${withUnit ? `in ${unit} ` : ""}on ${kernel}`,
+    `${fromTo(...values.map(Number))} ${unit} on ${kernel}`,
     interval && `interval ${interval.map(percent).join(" to ")}`,
     modelled !== null && `${percent(modelled)} in modelled time`,
     [verdict === "inconclusive" && verdict, reason].filter(Boolean).join(": "),
@@ -13,8 +13,15 @@ function barInWords({ kernel, unit, verdict, interval, modelled, reason }, withU
   return facts.filter(Boolean).join("; ");
 }
 
-/** @param {Panel} panel */
-function barTable({ bars, unit }) {
+/** @param {Bar} bar @param {number} sheet */
+function nameOfBar({ benchmark, cell }, sheet) {
+  if (!cell) return breakable(benchmark);
+  const href = `#page=costs&of=${sheet}&row=${cell[0]}&column=${cell[1]}`;
+  return html("a", { href }, breakable(benchmark));
+}
+
+/** @param {Panel} panel @param {number} sheet */
+function barTable({ bars }, sheet) {
   const sizeOf = (/** @type {Bar} */ bar) => bar.change ?? 0;
   const drawn = bars.filter((bar) => bar.change !== null && bar.verdict !== "unchanged");
   drawn.sort((a, b) => sizeOf(b) - sizeOf(a));
@@ -26,10 +33,10 @@ function barTable({ bars, unit }) {
     return html(
       "tr",
       {},
-      html("th", { scope: "row" }, breakable(bar.benchmark)),
+      html("th", { scope: "row" }, nameOfBar(bar, sheet)),
       html("td", { class: "figure" }, percent(change), isOpen && "?"),
       html("td", { class: "bar" }, html("div", { class: `as-${bar.verdict}`, style })),
-      html("td", { class: "quiet" }, barInWords(bar, bar.unit !== unit)),
+      html("td", { class: "quiet" }, barInWords(bar)),
     );
   });
   const same = bars.filter((bar) => bar.verdict === "unchanged").map((bar) => bar.benchmark);
@@ -48,8 +55,10 @@ export function costsPage(sheets) {
   const shown = sheets.filter((sheet) => sheet.panels.length);
   const about =
     "Each figure is the most that it is on any kernel: + is worse, and ? is inconclusive. " +
-    "Each table's bars have their own scale.";
-  const parts = shown.flatMap(({ title, panels }) => {
+    "Each table's bars have their own scale. A benchmark leads to its cell, which sets the config " +
+    "against the default, and so has the opposite sign if the config turns something off.";
+  const parts = shown.flatMap((sheet) => {
+    const { title, panels } = sheet;
     const idle = panels.filter((panel) => panel.absence);
     const rows = idle.map((panel) => [panel.title, panel.absence]);
     const drawn = panels.filter((panel) => !panel.absence);
@@ -58,7 +67,7 @@ export function costsPage(sheets) {
       ...drawn.flatMap((panel) => [
         html("h2", {}, panel.title, where),
         quiet(`In ${panel.unit}: ${panel.meaning}.`),
-        ...barTable(panel),
+        ...barTable(panel, sheets.indexOf(sheet)),
       ]),
       idle.length > 0 && html("h2", {}, "No cost was shown", where),
       idle.length > 0 && listing(["What", "Why"], rows),

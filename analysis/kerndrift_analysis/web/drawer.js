@@ -38,7 +38,8 @@ export async function drawCell(contents, address, page) {
     ownMetric ?? behind.metric,
   );
   const wanted = JSON.stringify([sheet.key, row, column, baseline, metric]);
-  if (wanted !== holding || !drawer.open) {
+  const isNew = wanted !== holding || !drawer.open;
+  if (isNew) {
     const parts = [blob(`${sheet.key}-row-${row}`), blob(`${sheet.key}-settings`)];
     const [view, data, settings] = await Promise.all([columns, ...parts]);
     const judged = view[column];
@@ -62,6 +63,8 @@ export async function drawCell(contents, address, page) {
     drawer.scrollTop = 0;
   }
   zoomFlame(address.get("frame"));
+  if (isNew && address.has("frame"))
+    drawer.querySelector("#flame")?.scrollIntoView({ block: "center" });
 }
 
 drawer.addEventListener("close", () => {

@@ -66,10 +66,11 @@ function functionListing({ data, places, judged, row }, profiled) {
   const changed = rows.filter((one) => Math.abs(gain(one.amounts)) > 1e-9);
   const top = changed.filter((one) => !one.varies).slice(0, MOST_FUNCTIONS);
   // A function that is partly counted with its caller would look too small without that caller.
-  const hosts = rows.filter((one) => top.some(({ id }) => one.inlined.includes(id)));
+  const hosts = rows.filter((one) => top.some(({ id }) => one.inlined.some(([own]) => own === id)));
   const listed = new Set([...top, ...hosts]);
   const lines = [...listed].map(({ id, amounts, inlined, part }) => {
-    const moves = inlined.length > 0 && ` with ${inlined.slice(0, 3).map(label).join("; ")}`;
+    const shares = inlined.map(([own, n]) => `${figure(rounded(n, digits))} of ${label(own)}`);
+    const moves = shares.length > 0 && ` with ${shares.slice(0, 3).join("; ")}`;
     const note = moves || (part && part !== "work" && ` (${part})`);
     const name = [html("code", {}, label(id)), note && html("span", { class: "quiet" }, note)];
     return [...changeCells(amounts, digits), html("span", {}, name)];
@@ -148,7 +149,8 @@ function tablesIn(opened, profiled) {
   ];
   if (isModelled) {
     const parts = html("div", { id: "parts" }, partListing(opened));
-    return [subheading("What the model weighs, in modelled ns"), parts, ...functions];
+    const which = quiet("The counts are those of the seed whose modelled time is the middle one.");
+    return [subheading("What the model weighs, in modelled ns"), which, parts, ...functions];
   }
   const events = html("div", { id: "events" }, eventListing(opened, profiled));
   return [...functions, subheading("Costly events, per operation"), events];
@@ -178,7 +180,9 @@ export function functionPart(opened) {
   const [first, second] = leads ? [modelled, counted] : [counted, modelled];
   const graph = flameGraph(first, data.functions);
   if (!cell) return [subheading(`Flame graph, in ${first.unit}`), graph];
+  const other = "Call trees do not have this cell's metric, so these totals differ from its own.";
   return [
+    !["instructions", "modelled"].includes(cell.metric ?? "") && quiet(other),
     ...tablesIn(opened, first),
     second &&
       html(

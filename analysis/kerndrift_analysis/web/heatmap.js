@@ -128,7 +128,9 @@ export function heatMap(sheet, view, everyCause, open) {
     causes.length > 0 &&
       html("tbody", { class: "timeline" }, namedRow("Known causes", []), causeRows),
   );
-  const hint = "A bar marks where a known cause costs something. Choose one for the evidence.";
+  const hint =
+    "Beneath the last benchmark, a bar marks where a known cause costs something. " +
+    "Choose one for the evidence.";
   const evidence = html("p", { class: "reading", "aria-live": "polite" }, hint);
   /** @param {number} row @param {number} column */
   const tell = (row, column) => {

@@ -13,6 +13,7 @@ import { workersPage } from "./workers.js";
 /** @type {Contents} */
 const contents = await blob("report");
 const tabs = [...document.querySelectorAll("nav a")];
+const firstTitle = document.title;
 /** @type {Map<string, string>} */
 const drawnAs = new Map();
 let drawing = Promise.resolve();
@@ -54,6 +55,9 @@ async function draw() {
   const wanted = JSON.stringify(settings.map((name) => address.get(name)));
   if (wanted !== drawnAs.get(page)) await PAGES[page](address);
   drawnAs.set(page, wanted);
+  const heading = byId(page).querySelector(":not([hidden]) > h1");
+  const many = page === "map" && contents.sheets.length > 1;
+  document.title = many && heading ? `${heading.textContent} · kerndrift` : firstTitle;
   await drawCell(contents, address, page);
   fitAll();
   document.body.dataset.shown = shown;

@@ -67,6 +67,8 @@ interface Bar {
   benchmark: string;
   kernel: string;
   unit: string | null;
+  values: [number | null, number | null];
+  cell: [number, number] | null;
   change: number | null;
   interval: Interval;
   modelled: number | null;
@@ -200,7 +202,8 @@ interface FunctionRow {
   /** On each side. */
   amounts: number[];
   varies: boolean;
-  inlined: number[];
+  /** Functions, each with how much of it is counted with this one. */
+  inlined: [number, number][];
   /** Of modelled time, the part that changed most. */
   part?: string;
 }

@@ -54,7 +54,7 @@ function cellFacts(cell, counted) {
 }
 
 /** @param {Opened} opened @returns {Part} */
-export function verdictPart({ sheet, judged, row, places, settings, apart }) {
+export function verdictPart({ sheet, judged, metric, row, places, settings, apart }) {
   const sides = places.map((place) => sheet.sides[place]);
   const own = sides[sides.length - 1];
   const [[text, shade, , description], cell] = [judged.looks[row], judged.cells[row]];
@@ -63,6 +63,7 @@ export function verdictPart({ sheet, judged, row, places, settings, apart }) {
   /** @type {Fact[]} */
   const facts = [
     ["Benchmark", settings.summaries[row]],
+    ["Metric", !["headline", "primary"].includes(metric) && sheet.metrics[metric].title],
     ["Figure", description],
     ["Against", cell && sides[0].label],
     ...(cell ? cellFacts(cell, own.counted) : []),

@@ -43,7 +43,8 @@ function curvesOf({ name, unit, metric, curves, parameter, by_size: byRatio }, s
   });
   const headings = ["Variant", ...labels.map((label) => `${parameter} ${label}`)];
   const columns = counts.map((_, n) => n + 1);
-  const title = html("h2", {}, name, html("span", { class: "quiet" }, ` in ${unit}`));
+  const axes = ` in ${unit}, by ${parameter.toLowerCase()}`;
+  const title = html("h2", {}, name, html("span", { class: "quiet" }, axes));
   return html("div", {}, title, readable(name, draw), listing(headings, rows, columns));
 }
 
@@ -56,7 +57,7 @@ export function workersPage(sheets) {
     kinds.has(false) &&
       "Against workers, timed operations show what all get done together, and counted ones how " +
         "many cache lines move between CPUs in one operation.",
-    "A figure leads to its cell.",
+    "A line has the colour of its variant in the table, where a figure leads to its cell.",
   ];
   const heading = html("h1", {}, `Each operation against its ${title.join(" and ")}`);
   const parts = sheets.flatMap((sheet, number) => {
