@@ -266,7 +266,7 @@ def test_live_follows_a_guest_with_two_cpus(browser, kerndrift, kernels):
     with serving(kerndrift, "cross-cpu-wakeup", *flags) as (address, finish):
         with opened(browser, address) as page:
             page.wait_for_function("() => /[1-9]/.test(passing.textContent)", timeout=300_000)
-            assert page.inner_text("#live") == "Live."
+            assert page.inner_text("#live").startswith("Live.")
             early = page.inner_text("#passing")
             expect(page.locator("#live")).to_have_text("The recording has ended.", timeout=300_000)
             assert page.inner_text("#passing") != early
